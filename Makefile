@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+KERNELS := $(shell find kernels -name '*.cpp' -o -name '*.h')
+
+.PHONY: serve test lint format clean
+
+# Pass a model and flags like this: make serve ARGS="model.gguf --port 8080"
+serve: $(VENV)/.built
+	$(BIN)/sayso serve $(ARGS)
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(KERNELS)
+	$(BIN)/lint-imports
+
+format: $(VENV)/.lint
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+	$(BIN)/clang-format -i $(KERNELS)
+
+clean:
+	rm -rf $(VENV) build
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sayso needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.built: pyproject.toml CMakeLists.txt $(KERNELS) | $(BIN)/python
+	@echo "Installing dependencies and compiling the kernels (about a minute)..."
+	$(INSTALL) --editable .
+	@touch $@
+
+# The libraries of one extra, without compiling the kernels again.
+$(VENV)/.%: pyproject.toml | $(VENV)/.built
+	$(INSTALL) $$($(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]["$*"])')
+	@touch $@

@@ -1,0 +1,223 @@
+// The Python face of the kernels. src/sayso/_kernels.pyi documents it.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <cmath>
+
+#include "program/program.h"
+#include "program/require.h"
+#include "program/vocabulary.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace sayso;
+
+namespace {
+
+template <class Item>
+using Array = nb::ndarray<Item, nb::c_contig, nb::device::cpu>;
+using OptionalVector = std::optional<Array<const float>>;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+template <class Item>
+View<Item> view(const Array<Item>& array) {
+    return {array.data(), array.size()};
+}
+
+Vector view(const OptionalVector& array) { return array ? view(*array) : Vector{}; }
+
+Logits logits_of(const Array<const float>& row) {
+    require(row.size() > 0 && row.size() <= 1 << 24, "a row of logits is empty or too long");
+    return {row.data(), int(row.size())};
+}
+
+// The interpreter's lock stays held for a few rows: they take less time than getting it back can.
+template <class Body>
+void for_each(Processor& processor, size_t rows, const Body& body) {
+    if (rows <= 2) {
+        for (size_t row = 0; row < rows; ++row) body(row);
+        return;
+    }
+    nb::gil_scoped_release unlocked;
+    std::lock_guard turn(processor.turn);
+    processor.pool.run(int(rows), body);
+}
+
+using Narrowing = std::tuple<Array<const float>, Cut, double, float>;
+
+std::vector<nb::bytes> narrow_rows(Processor& processor, const std::vector<Narrowing>& rows) {
+    std::vector<Logits> logits;
+    for (const auto& [row, cut, value, temperature] : rows) {
+        require(value >= 0 && temperature >= 1e-30f && temperature <= 1e30f,
+                "a cut is out of range");
+        logits.push_back(logits_of(row));
+    }
+    std::vector<std::vector<int32_t>> ids(rows.size());
+    for_each(processor, rows.size(), [&](int i) {
+        const auto& [row, cut, value, temperature] = rows[i];
+        ids[i] = narrow(processor.kernels, logits[i], cut, value, temperature);
+    });
+    std::vector<nb::bytes> packed;
+    for (const auto& row : ids) packed.emplace_back(row.data(), row.size() * sizeof(int32_t));
+    return packed;
+}
+
+using Scoring = std::tuple<Array<const float>, int, int>;
+using Score = std::tuple<float, int, std::vector<std::tuple<int, float>>>;
+
+std::vector<Score> score_rows(Processor& processor, const std::vector<Scoring>& rows) {
+    std::vector<Logits> logits;
+    for (const auto& [row, token, alternatives] : rows) {
+        logits.push_back(logits_of(row));
+        require(token >= 0 && token < logits.back().count, "a token is outside the vocabulary");
+    }
+    std::vector<Score> scores(rows.size());
+    for_each(processor, rows.size(), [&](int i) {
+        const Kernels& kernels = processor.kernels;
+        const int token = std::get<1>(rows[i]), alternatives = std::get<2>(rows[i]);
+        const double total = log_sum_exp(kernels, logits[i]);
+        const auto logprob = [&](int id) { return float(logits[i].values[id] - total); };
+        scores[i] = {logprob(token), rank_of(kernels, logits[i], token), {}};
+        if (alternatives <= 0) return;
+        for (const int id : narrow(kernels, logits[i], Cut::top_k, alternatives, 1))
+            std::get<2>(scores[i]).emplace_back(id, logprob(id));
+    });
+    return scores;
+}
+
+void mask_row(const Array<float>& row, const nb::bytes& allowed) {
+    require(allowed.size() * 8 >= row.size(), "a mask is shorter than its row");
+    const auto* bits = reinterpret_cast<const uint8_t*>(allowed.data());
+    float* values = row.data();
+    for (size_t first = 0, size = row.size(); first < size; first += 8) {
+        const int byte = bits[first / 8];
+        if (byte == 0 && first + 8 <= size)
+            std::fill_n(values + first, 8, -INFINITY);
+        else if (byte != 255)
+            for (size_t i = first; i < std::min(first + 8, size); ++i)
+                if (!(byte >> i % 8 & 1)) values[i] = -INFINITY;
+    }
+}
+
+using FeedTuple = std::tuple<std::vector<int32_t>, int, std::vector<int32_t>, int, bool>;
+
+void run_program(Program& program, const std::vector<FeedTuple>& tuples, const Array<float>& logits,
+                 const Array<float>& states) {
+    std::vector<Feed> feeds;
+    for (const auto& [tokens, start, pages, outputs, wants_states] : tuples)
+        feeds.push_back({tokens, start, pages, outputs, wants_states});
+    program.run(feeds, view(logits), view(states));
+}
+
+void bind_enums(nb::module_& module) {
+#define VALUE(name) value(#name, Enum::name)
+    {
+        using Enum = WeightType;
+        nb::enum_<Enum>(module, "WeightType")
+            .VALUE(F32)
+            .VALUE(F16)
+            .VALUE(BF16)
+            .VALUE(Q8_0)
+            .VALUE(Q4_0)
+            .VALUE(Q4_1)
+            .VALUE(Q5_0)
+            .VALUE(Q5_1)
+            .VALUE(Q4_K)
+            .VALUE(Q5_K)
+            .VALUE(Q6_K)
+            .VALUE(IQ4_NL);
+    }
+    {
+        using Enum = Activation;
+        nb::enum_<Enum>(module, "Activation")
+            .VALUE(identity)
+            .VALUE(silu)
+            .VALUE(gelu)
+            .VALUE(gelu_tanh);
+    }
+    {
+        using Enum = Cut;
+        nb::enum_<Enum>(module, "Cut").VALUE(top_k).VALUE(top_p).VALUE(min_p).VALUE(draw);
+    }
+#undef VALUE
+}
+
+void bind_program(nb::module_& module) {
+    nb::class_<Program>(module, "Program")
+        .def(nb::init<std::shared_ptr<Processor>, int, bool>(), "processor"_a, "max_rows"_a,
+             "causal"_a = true)
+        .def("buffer", &Program::buffer)
+        .def(
+            "matrix",
+            [](Program& self, WeightType type, int outputs, int inputs,
+               const Array<const uint8_t>& source, bool quantize) {
+                return self.matrix(type, outputs, inputs, view(source), quantize);
+            },
+            "type"_a, "outputs"_a, "inputs"_a, "source"_a, "quantize"_a = false, Unlocked())
+        .def("embed", &Program::embed, "table"_a, "out"_a, "scale"_a = 1.0f,
+             "by_position"_a = false, "accumulate"_a = false)
+        .def(
+            "normalize",
+            [](Program& self, int source, int out, const Array<const float>& weight,
+               const OptionalVector& bias, float epsilon, bool centre, bool accumulate) {
+                self.normalize(source, out, view(weight), view(bias), epsilon, centre, accumulate);
+            },
+            "source"_a, "out"_a, "weight"_a, "bias"_a.none(), "epsilon"_a, "centre"_a = false,
+            "accumulate"_a = false)
+        .def(
+            "project",
+            [](Program& self, int source, std::optional<int> out, int weight,
+               const OptionalVector& bias, Activation activation, std::optional<int> factor,
+               const OptionalVector& factor_bias, bool accumulate) {
+                self.project(source, out, weight, view(bias), activation, factor, view(factor_bias),
+                             accumulate);
+            },
+            "source"_a, "out"_a.none(), "weight"_a, "bias"_a = nb::none(),
+            "activation"_a = Activation::identity, "factor"_a = nb::none(),
+            "factor_bias"_a = nb::none(), "accumulate"_a = false)
+        .def(
+            "rotation",
+            [](Program& self, const Array<const float>& frequencies, float magnitude) {
+                return self.rotation(view(frequencies), magnitude);
+            },
+            "frequencies"_a, "magnitude"_a = 1.0f)
+        .def(
+            "attend",
+            [](Program& self, int query, int key, int value, int out, int heads, int kv_heads,
+               float scale, int window, std::optional<int> rotation,
+               const OptionalVector& query_norm, const OptionalVector& key_norm, float epsilon) {
+                self.attend(query, key, value, out,
+                            {heads, kv_heads, scale, window, rotation, view(query_norm),
+                             view(key_norm), epsilon});
+            },
+            "query"_a, "key"_a, "value"_a, "out"_a, "heads"_a, "kv_heads"_a, "scale"_a,
+            "window"_a = 0, "rotation"_a = nb::none(), "query_norm"_a = nb::none(),
+            "key_norm"_a = nb::none(), "epsilon"_a = 0.0f)
+        .def("keep_outputs", &Program::keep_outputs)
+        .def("emit_states", &Program::emit_states)
+        .def_prop_ro("page_bytes", &Program::page_bytes)
+        .def("allocate_pages", &Program::allocate_pages)
+        .def("copy_page", &Program::copy_page, Unlocked())
+        .def("run", &run_program, "feeds"_a, "logits"_a.noconvert(), "states"_a.noconvert(),
+             Unlocked());
+}
+
+}  // namespace
+
+NB_MODULE(_kernels, module) {
+    nb::set_leak_warnings(false);  // engines are daemon threads, and may outlive the interpreter
+    module.attr("PAGE_TOKENS") = kSpan;
+    module.def("instruction_sets", &instruction_sets);
+    module.def("mask", &mask_row, "row"_a.noconvert(), "allowed"_a);
+    bind_enums(module);
+    nb::class_<Processor>(module, "Processor")
+        .def(nb::init<const std::string&, int>(), "instruction_set"_a, "threads"_a)
+        .def("narrow", &narrow_rows)
+        .def("score", &score_rows);
+    bind_program(module);
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "ops/vectors.h"
+
+namespace sayso::SAYSO_ISA {
+
+SAYSO_INLINE Floats times_sigmoid(Floats value, Floats x) {
+    return value / (1.0f + exp2(-max(x * kLog2E, splat(-90.0f))));
+}
+
+// Abramowitz and Stegun 7.1.26: the absolute error is below 2e-7.
+SAYSO_INLINE Floats erf(Floats x) {
+    const Floats t = 1.0f / fma(abs(x), splat(0.3275911f), splat(1.0f));
+    Floats series = splat(1.061405429f);
+    constexpr float terms[] = {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
+    for (const float term : terms) series = fma(series, t, splat(term));
+    return copy_sign(abs(1.0f - series * t * exp2(x * x * -kLog2E)), x);
+}
+
+SAYSO_INLINE Floats activate(Activation activation, Floats x) {
+    switch (activation) {
+        case Activation::identity: return x;
+        case Activation::silu: return times_sigmoid(x, x);
+        case Activation::gelu: return x * 0.5f * (1.0f + erf(x * 0.707106781f));
+        case Activation::gelu_tanh:
+            return times_sigmoid(x, 1.595769122f * fma(x * x * 0.044715f, x, x));
+    }
+    __builtin_unreachable();
+}
+
+}  // namespace sayso::SAYSO_ISA

@@ -1,0 +1,245 @@
+// Attention in fixed spans of positions. A span's result depends on one query and one page alone,
+// and results merge in position order, whichever thread or tile computed them.
+#pragma once
+
+#include "ops/kv_cache.h"
+
+namespace sayso::SAYSO_ISA {
+
+constexpr int kTileQueries = 6;
+constexpr int kSpanVectors = kSpan / kLanes;
+
+struct Query {
+    const int16_t* codes;
+    float scale;
+    int first;  // visible positions
+    int end;
+    const int32_t* pages;
+    int row;
+    int column;
+
+    bool sees(int span) const { return first < (span + 1) * kSpan && span * kSpan < end; }
+};
+
+struct alignas(64) Merged {
+    float weights[kMaxLanes];
+    float exponent;
+    alignas(64) float values[kMaxHeadSize];
+};
+
+// out[q][column] = the sum over steps of left[q][step] . right[step][column], each an int16 pair.
+// `ahead` is the distance to the same place in the page that comes next, or 0.
+template <int Q, int V = kAttentionVectors>
+SAYSO_INLINE void multiply_pairs(const int16_t* const* left, const int32_t* right, int steps,
+                                 int columns, int32_t* const* out, ptrdiff_t ahead,
+                                 int column = 0) {
+    for (; column + V * kLanes <= columns; column += V * kLanes) {
+        Ints sums[Q][V] = {};
+        for (int step = 0; step < steps; ++step) {
+            const int32_t* line = right + step * columns + column;
+            Ints loaded[V];
+            SAYSO_UNROLL
+            for (int v = 0; v < V; ++v) loaded[v] = load<Ints>(line + v * kLanes);
+            if (ahead) {
+                SAYSO_UNROLL
+                for (int i = 0; i < V * kLanes; i += 16) __builtin_prefetch(line + ahead + i, 0, 2);
+            }
+            SAYSO_UNROLL
+            for (int q = 0; q < Q; ++q) {
+                const Ints pair = splat(load<int32_t>(left[q] + 2 * step));
+                SAYSO_UNROLL
+                for (int v = 0; v < V; ++v) sums[q][v] = dot_pairs(sums[q][v], loaded[v], pair);
+            }
+        }
+        SAYSO_UNROLL
+        for (int q = 0; q < Q; ++q) {
+            SAYSO_UNROLL
+            for (int v = 0; v < V; ++v) store(out[q] + column + v * kLanes, sums[q][v]);
+        }
+    }
+    if constexpr (V * kLanes > kBlockSize)
+        multiply_pairs<Q, V / 2>(left, right, steps, columns, out, ahead, column);
+}
+
+template <int Q = kTileQueries>
+__attribute__((noinline)) void multiply_queries(int count, const int16_t* const* left,
+                                                const int32_t* right, int steps, int columns,
+                                                int32_t* const* out, ptrdiff_t ahead) {
+    if constexpr (Q > 1) {
+        if (count < Q)
+            return multiply_queries<Q - 1>(count, left, right, steps, columns, out, ahead);
+    }
+    multiply_pairs<Q>(left, right, steps, columns, out, ahead);
+}
+
+// Slots beyond the visible ones hold stale numbers, so they are replaced, never multiplied by zero.
+template <bool Masked>
+SAYSO_INLINE Floats visible_or(const Query& query, int position, Floats values, float otherwise) {
+    if constexpr (!Masked) return values;
+    const Ints positions = lane_numbers() + position;
+    return (positions >= query.first) & (positions < query.end) ? values : splat(otherwise);
+}
+
+// Turns integer scores into int16 shares of the values. The maximum is rounded up to a whole power
+// of two, which makes rescaling exact when spans merge. Each stage is a loop of its own over the
+// queries, so that their reductions overlap.
+template <bool Masked>
+void soften(const Query* queries, int count, const CachedSpan& span, int start,
+            int32_t (*dots)[kSpan], int16_t (*shares)[kSpan], SpanResult* results) {
+    Floats scores[kTileQueries][kSpanVectors];
+    for (int q = 0; q < count; ++q) {
+        Floats top = splat(-1e30f);
+        SAYSO_UNROLL
+        for (int v = 0; v < kSpanVectors; ++v) {
+            const Floats scale = load<Floats>(span.key_scales + v * kLanes) * queries[q].scale;
+            const Floats score = to_floats(load<Ints>(dots[q] + v * kLanes)) * scale;
+            scores[q][v] = visible_or<Masked>(queries[q], start + v * kLanes, score, -kInfinity);
+            top = max(scores[q][v], top);
+        }
+        results[q].exponent = __builtin_ceilf(max_lanes(top));
+    }
+    for (int q = 0; q < count; ++q) {
+        Floats weights{}, total{};
+        SAYSO_UNROLL
+        for (int v = 0; v < kSpanVectors; ++v) {
+            const Floats weight = exp2<4>(scores[q][v] - results[q].exponent);
+            const Floats share = weight * load<Floats>(span.value_scales + v * kLanes);
+            weights += visible_or<Masked>(queries[q], start + v * kLanes, weight, 0);
+            scores[q][v] = visible_or<Masked>(queries[q], start + v * kLanes, share, 0);
+            total += scores[q][v];
+        }
+        store(results[q].weights, weights);
+        results[q].scale = sum_lanes(total);
+    }
+    // The shares add up to the int16 range, so their products with the values fit an int32.
+    for (int q = 0; q < count; ++q) {
+        const float* values = reinterpret_cast<const float*>(scores[q]);
+        results[q].scale = to_int16(values, kSpan, results[q].scale, shares[q]);
+    }
+}
+
+inline void attend_span(const Attention& a, const Query* queries, int count, int span_number,
+                        const CachedSpan& span, ptrdiff_t ahead, SpanResult* results) {
+    alignas(64) int32_t dots[kTileQueries][kSpan];
+    alignas(64) int16_t shares[kTileQueries][kSpan];
+    const int16_t *codes[kTileQueries], *share_rows[kTileQueries];
+    int32_t *dot_rows[kTileQueries], *values[kTileQueries];
+    const int start = span_number * kSpan;
+    bool masked = false;
+    int end = 0;
+    for (int q = 0; q < count; ++q) {
+        codes[q] = queries[q].codes, share_rows[q] = shares[q];
+        dot_rows[q] = dots[q], values[q] = results[q].values;
+        masked |= queries[q].first > start || queries[q].end < start + kSpan;
+        end = greater(end, lesser(queries[q].end - start, kSpan));
+    }
+    if (ahead)
+        for (int i = 0; i < 2 * kSpan; i += 16)
+            __builtin_prefetch(span.key_scales + ahead + i, 0, 2);
+    multiply_queries(count, codes, span.keys, a.head_size / 2, kSpan, dot_rows, ahead);
+    (masked ? soften<true> : soften<false>)(queries, count, span, start, dots, shares, results);
+    multiply_queries(count, share_rows, span.values, (end + 1) / 2, a.head_size, values, ahead);
+}
+
+// 2^exponent for a whole exponent that is not positive.
+SAYSO_INLINE float power_of_two(float exponent) {
+    const uint32_t bits = exponent > -60 ? uint32_t(127 + int(exponent)) << 23 : 0;
+    return load<float>(&bits);
+}
+
+SAYSO_INLINE void merge(const SpanResult& span, int size, Merged& merged) {
+    const float exponent = greater(span.exponent, merged.exponent);
+    const float old_share = power_of_two(merged.exponent - exponent);
+    const float new_share = power_of_two(span.exponent - exponent);
+    const Floats scale = splat(span.scale * new_share);
+    merged.exponent = exponent;
+    store(merged.weights, fma(load<Floats>(span.weights), splat(new_share),
+                              load<Floats>(merged.weights) * old_share));
+    for (int i = 0; i < size; i += kLanes)
+        store(merged.values + i, fma(to_floats(load<Ints>(span.values + i)), scale,
+                                     load<Floats>(merged.values + i) * old_share));
+}
+
+// The queries of one task, and what each has gathered so far.
+class Gathering {
+   public:
+    Query queries[kMaxQueries];
+    int count = 0;
+
+    Gathering(const Attention& a, const AttentionTask& task) : a_(a) {
+        const int group = a.heads / a.kv_heads;
+        for (int r = 0; r < task.row_count; ++r) {
+            const int row = task.rows[r];
+            const Place& place = a.places[row];
+            const int first = a.window ? greater(0, place.position + 1 - a.window) : 0;
+            for (int head = task.kv_head * group; head < (task.kv_head + 1) * group; ++head) {
+                const size_t index = size_t(row) * a.heads + head;
+                merged_[count].exponent = -kInfinity;
+                store(merged_[count].weights, Floats{});
+                std::memset(merged_[count].values, 0, a.head_size * sizeof(float));
+                queries[count++] = {a.query_codes + index * a.head_size,
+                                    a.query_scales[index],
+                                    first,
+                                    place.visible_end,
+                                    place.pages,
+                                    row,
+                                    head * a.head_size};
+            }
+        }
+    }
+
+    SAYSO_INLINE void add(int q, const SpanResult& span) { merge(span, a_.head_size, merged_[q]); }
+
+    void write() const {
+        for (int q = 0; q < count; ++q) {
+            const float inverse = 1 / sum_lanes(load<Floats>(merged_[q].weights));
+            for (int first = 0; first < a_.head_size; first += kBlockSize)
+                write_block(a_.out, queries[q].row, queries[q].column + first, false, [&](int i) {
+                    return load<Floats>(merged_[q].values + first + i) * inverse;
+                });
+        }
+    }
+
+   private:
+    const Attention& a_;
+    Merged merged_[kMaxQueries];
+};
+
+inline void attend(const Attention& a, const AttentionTask& task) {
+    Gathering gathering(a, task);
+    const Query* queries = gathering.queries;
+    SpanResult own_results[kTileQueries];
+    for (int span = task.first_span; span < task.end_span; ++span) {
+        for (int q = 0, count, last_page = -1; q < gathering.count; q += count) {
+            count = 1;
+            if (!queries[q].sees(span)) continue;
+            // Neighbours share a tile where they read the same page, in one sequence or several.
+            const int page = queries[q].pages[span];
+            while (count < kTileQueries && q + count < gathering.count &&
+                   queries[q + count].sees(span) && queries[q + count].pages[span] == page)
+                ++count;
+            const bool fetch = page != last_page && queries[q].sees(span + 1);
+            const ptrdiff_t pages_ahead = fetch ? queries[q].pages[span + 1] - page : 0;
+            last_page = page;
+
+            SpanResult* results =
+                task.results ? task.results + span * gathering.count + q : own_results;
+            attend_span(a, queries + q, count, span, cached_span(a, page, task.kv_head),
+                        pages_ahead * ptrdiff_t(a.page_bytes / sizeof(int32_t)), results);
+            if (!task.results)
+                for (int i = 0; i < count; ++i) gathering.add(q + i, results[i]);
+        }
+    }
+    if (!task.results) gathering.write();
+}
+
+inline void merge_spans(const Attention& a, const AttentionTask& task) {
+    Gathering gathering(a, task);
+    for (int span = task.first_span; span < task.end_span; ++span)
+        for (int q = 0; q < gathering.count; ++q)
+            if (gathering.queries[q].sees(span))
+                gathering.add(q, task.results[span * gathering.count + q]);
+    gathering.write();
+}
+
+}  // namespace sayso::SAYSO_ISA

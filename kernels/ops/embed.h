@@ -1,0 +1,43 @@
+// Reading one row back out of a packed matrix, so that tied embeddings are stored once.
+#pragma once
+
+#include "ops/formats.h"
+#include "ops/rows.h"
+
+namespace sayso::SAYSO_ISA {
+
+template <class Type>
+void unpack_block(const Matrix& table, int row, int index, float* values) {
+    const int lane = row % kLanes;
+    if constexpr (is_quantized<Type>) {
+        constexpr bool affine = Type::scaling == Scaling::affine;
+        const uint8_t* group = group_of_row<Type>(table, row, index / Type::blocks);
+        const int block = index % Type::blocks;
+        const float offset = affine ? Type::offset(group, block)[lane] : 0;
+        for (int step = 0; step < kSteps; ++step) {
+            const float scale = Type::scale(group, block, step / 4)[lane];
+            const Bytes weights = Bytes(Type::weights(group, block, step));
+            for (int i = 0; i < 4; ++i) {
+                const int8_t weight = int8_t(weights[4 * lane + i] - (affine ? 0 : kWeightBias));
+                values[4 * step + i] = scale * weight + offset;
+            }
+        }
+    } else {
+        for (int i = 0; i < kBlockSize; ++i)
+            values[i] = Type::values(group_of_row<Type>(table, row, index * kBlockSize + i))[lane];
+    }
+}
+
+inline void embed(const Matrix& table, int index, float scale, bool accumulate, const Rows& out,
+                  int row) {
+    for (int first = 0; first < table.inputs; first += kBlockSize) {
+        float values[kBlockSize];
+        with_format(table.type, [&](auto format) {
+            unpack_block<decltype(format)>(table, index, first / kBlockSize, values);
+        });
+        write_block(out, row, first, accumulate,
+                    [&](int i) { return load<Floats>(values + i) * scale; });
+    }
+}
+
+}  // namespace sayso::SAYSO_ISA

@@ -1,0 +1,79 @@
+// Rotating a row's queries and keys, and storing its keys and values.
+//
+// The cache holds int16 with a scale per token and head. That is the size of f16, but finer, and it
+// multiplies at twice the rate, in integer sums that are exact in any order.
+#pragma once
+
+#include "ops/norm.h"
+
+namespace sayso::SAYSO_ISA {
+
+constexpr float kInt16Range = 32767;
+
+// One KV head's part of one page.
+struct CachedSpan {
+    float* key_scales;    // [token]
+    float* value_scales;  // [token]
+    int32_t* keys;        // [pair of dimensions][token]
+    int32_t* values;      // [pair of tokens][dimension]
+};
+
+SAYSO_INLINE CachedSpan cached_span(const Attention& a, int page, int kv_head) {
+    float* scales =
+        reinterpret_cast<float*>(a.cache + page * a.page_bytes + kv_head * a.head_bytes);
+    int32_t* keys = reinterpret_cast<int32_t*>(scales + 2 * kSpan);
+    return {scales, scales + kSpan, keys, keys + a.head_size / 2 * kSpan};
+}
+
+// Returns the value of one step.
+inline float to_int16(const float* values, int count, float range, int16_t* codes) {
+    const float inverse = range > 1e-30f ? kInt16Range / range : 0;
+    for (int i = 0; i < count; i += kLanes)
+        store_i16(codes + i, nearest(load<Floats>(values + i) * inverse));
+    return range * (1 / kInt16Range);
+}
+
+inline void rotate(float* __restrict head, const float* __restrict cosines, int half) {
+    const float* sines = cosines + half;
+    for (int i = 0; i < half; ++i) {
+        const float first = head[i], second = head[half + i];
+        head[i] = first * cosines[i] - second * sines[i];
+        head[half + i] = second * cosines[i] + first * sines[i];
+    }
+}
+
+// Scaled by its length, so that no product of a query and a key can overflow an int32.
+inline float prepare_head(const Attention& a, const Norm& norm, float* head, int row,
+                          int16_t* codes) {
+    const Rows alone{head, nullptr, a.head_size};
+    if (norm.weight) normalize(norm, alone, alone, 0);
+    if (a.rotated) rotate(head, row_of(a.rotation, row), a.rotated / 2);
+    return to_int16(head, a.head_size, __builtin_sqrtf(sum_of_squares(head, a.head_size)), codes);
+}
+
+inline void store_row(const Attention& a, int row) {
+    const int size = a.head_size;
+    for (int head = 0; head < a.heads; ++head) {
+        const size_t query = size_t(row) * a.heads + head;
+        const float step = prepare_head(a, a.query_norm, row_of(a.query, row) + head * size, row,
+                                        a.query_codes + query * size);
+        a.query_scales[query] = step * a.scale * kLog2E;
+    }
+    const Place& place = a.places[row];
+    const int slot = place.position % kSpan;
+    for (int head = 0; head < a.kv_heads; ++head) {
+        const CachedSpan span = cached_span(a, place.pages[place.position / kSpan], head);
+        int16_t codes[kMaxHeadSize];
+        span.key_scales[slot] =
+            prepare_head(a, a.key_norm, row_of(a.key, row) + head * size, row, codes);
+        for (int i = 0; i < size; i += 2)
+            span.keys[i / 2 * kSpan + slot] = load<int32_t>(codes + i);
+
+        const float* value = row_of(a.value, row) + head * size;
+        span.value_scales[slot] = to_int16(value, size, largest_magnitude(value, size), codes);
+        uint8_t* target = reinterpret_cast<uint8_t*>(span.values + slot / 2 * size) + slot % 2 * 2;
+        for (int i = 0; i < size; ++i) store(target + 4 * i, codes[i]);
+    }
+}
+
+}  // namespace sayso::SAYSO_ISA

@@ -1,0 +1,143 @@
+// Weights times rows. Each output has a lane to itself and adds up its inputs in order, so its
+// value does not depend on how many rows share the tile.
+#pragma once
+
+#include "ops/formats.h"
+#include "ops/rows.h"
+
+namespace sayso::SAYSO_ISA {
+
+struct Tile {
+    const uint8_t* strip;
+    int inputs;
+    const float* values;
+    const Block* blocks;
+    float* out;  // [row][kBlockSize]
+    // Weights to fetch meanwhile, and how many of their bytes for each block.
+    const uint8_t* ahead;
+    int ahead_step;
+};
+
+SAYSO_INLINE void fetch_ahead(const Tile& tile, int block) {
+    const uint8_t* ahead = tile.ahead + size_t(block) * tile.ahead_step;
+    for (int offset = 0; offset < tile.ahead_step; offset += 64)
+        __builtin_prefetch(ahead + offset, 0, 2);
+}
+
+template <class Type, int R>
+SAYSO_INLINE void add_quantized_block(const Tile& tile, int index, Floats (&sums)[R][kTilePanels]) {
+    constexpr bool affine = Type::scaling == Scaling::affine;
+    constexpr int parts = Type::scaling == Scaling::halves ? 2 : 1;
+    const int block = unsigned(index) % Type::blocks;
+    const size_t row_blocks = tile.inputs / kBlockSize;
+    const auto group = [&](int p) {
+        return group_in<Type>(tile.strip, unsigned(index) / Type::blocks, p);
+    };
+    const auto input = [&](int r) -> const Block& { return tile.blocks[r * row_blocks + index]; };
+
+    SAYSO_UNROLL
+    for (int part = 0; part < parts; ++part) {
+        Ints dots[R][kTilePanels];
+        SAYSO_UNROLL
+        for (int r = 0; r < R; ++r) {
+            const int32_t unbias = parts == 1 ? input(r).unbias : input(r).halves[part];
+            SAYSO_UNROLL
+            for (Ints& dot : dots[r]) dot = splat(affine || kWeightBias == 0 ? 0 : unbias);
+        }
+        SAYSO_UNROLL
+        for (int step = part * kSteps / parts; step < (part + 1) * kSteps / parts; ++step) {
+            Ints weights[kTilePanels];
+            SAYSO_UNROLL
+            for (int p = 0; p < kTilePanels; ++p) weights[p] = Type::weights(group(p), block, step);
+            SAYSO_UNROLL
+            for (int r = 0; r < R; ++r) {
+                const Ints codes = splat(load<int32_t>(input(r).codes + 4 * step));
+                SAYSO_UNROLL
+                for (int p = 0; p < kTilePanels; ++p)
+                    dots[r][p] = affine ? dot_small(dots[r][p], weights[p], codes)
+                                        : dot_bytes(dots[r][p], weights[p], codes);
+            }
+        }
+        SAYSO_UNROLL
+        for (int p = 0; p < kTilePanels; ++p) {
+            const Floats scale = Type::scale(group(p), block, part);
+            SAYSO_UNROLL
+            for (int r = 0; r < R; ++r)
+                sums[r][p] = fma(to_floats(dots[r][p]), scale * input(r).scale, sums[r][p]);
+        }
+    }
+    if constexpr (affine) {
+        SAYSO_UNROLL
+        for (int p = 0; p < kTilePanels; ++p) {
+            const Floats offset = Type::offset(group(p), block);
+            SAYSO_UNROLL
+            for (int r = 0; r < R; ++r) sums[r][p] = fma(offset, splat(input(r).total), sums[r][p]);
+        }
+    }
+}
+
+template <class Type, int R>
+SAYSO_INLINE void add_float_block(const Tile& tile, int index, Floats (&sums)[R][kTilePanels]) {
+    for (size_t i = size_t(index) * kBlockSize; i < size_t(index + 1) * kBlockSize; ++i) {
+        SAYSO_UNROLL
+        for (int p = 0; p < kTilePanels; ++p) {
+            const Floats weights = Type::values(group_in<Type>(tile.strip, i, p));
+            SAYSO_UNROLL
+            for (int r = 0; r < R; ++r)
+                sums[r][p] =
+                    fma(weights, splat(tile.values[size_t(r) * tile.inputs + i]), sums[r][p]);
+        }
+    }
+}
+
+template <class Type, int R>
+__attribute__((noinline)) void multiply_tile(const Tile tile, int rows) {
+    if constexpr (R > 1) {
+        if (rows < R) return multiply_tile<Type, R - 1>(tile, rows);
+    }
+    Floats sums[R][kTilePanels] = {};
+    for (int index = 0; index < tile.inputs / kBlockSize; ++index) {
+        fetch_ahead(tile, index);
+        if constexpr (is_quantized<Type>)
+            add_quantized_block<Type>(tile, index, sums);
+        else
+            add_float_block<Type>(tile, index, sums);
+    }
+    SAYSO_UNROLL
+    for (int r = 0; r < R; ++r) {
+        SAYSO_UNROLL
+        for (int p = 0; p < kTilePanels; ++p)
+            store(tile.out + r * kBlockSize + p * kLanes, sums[r][p]);
+    }
+}
+
+// One unit of outputs for some rows. Each tile fetches its share of the weights that come next, if
+// they are given, which keeps memory busy while the tiles work from the cache.
+inline void multiply(const Matrix& matrix, int unit, const Rows& in, int first_row, int rows,
+                     const uint8_t* next, float* out) {
+    const int tiles = (rows + kTileRows - 1) / kTileRows;
+    const int blocks = matrix.inputs / kBlockSize;
+    const size_t bytes = matrix.unit_bytes / kUnitStrips;
+    const int step = next ? int((bytes + tiles * blocks - 1) / (tiles * blocks)) : 0;
+    const uint8_t* strips = matrix.panels + unit * matrix.unit_bytes;
+    for (int strip = 0; strip < kUnitStrips; ++strip) {
+        const uint8_t* ahead =
+            strip + 1 < kUnitStrips || !next ? strips + (strip + 1) * bytes : next;
+        for (int t = 0, row = 0; t < tiles; ++t) {
+            const int height = (rows - row) / (tiles - t);
+            const Tile tile{strips + strip * bytes,
+                            matrix.inputs,
+                            in.values ? row_of(in, first_row + row) : nullptr,
+                            in.blocks ? blocks_of(in, first_row + row) : nullptr,
+                            out + row * kBlockSize + strip * kTilePanels * kLanes,
+                            ahead + size_t(t) * blocks * step,
+                            step};
+            with_format(matrix.type, [&](auto format) {
+                multiply_tile<decltype(format), kTileRows>(tile, height);
+            });
+            row += height;
+        }
+    }
+}
+
+}  // namespace sayso::SAYSO_ISA

@@ -1,0 +1,14 @@
+// Compiled once for each instruction set, which SAYSO_ISA and SAYSO_ISA_HEADER name.
+#include "ops/attention.h"
+#include "ops/embed.h"
+#include "ops/logits.h"
+#include "ops/pack.h"
+#include "ops/project.h"
+
+namespace sayso::SAYSO_ISA {
+
+extern const Kernels kernels;
+const Kernels kernels{layout,    quantize_weights, pack_row,    embed,   normalize,    project,
+                      store_row, attend,           merge_spans, maximum, chunk_masses, collect};
+
+}  // namespace sayso::SAYSO_ISA

@@ -1,0 +1,50 @@
+#include "program/arena.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <new>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+#endif
+
+namespace sayso {
+namespace {
+
+constexpr size_t kMappingSize = size_t(256) << 20;
+constexpr size_t kLine = 64;
+
+}  // namespace
+
+Arena::~Arena() {
+    for (const Mapping& mapping : mappings_) {
+        ASAN_UNPOISON_MEMORY_REGION(mapping.start, mapping.size);
+        munmap(mapping.start, mapping.size);
+    }
+}
+
+uint8_t* Arena::allocate_bytes(size_t size) {
+    // A spare line follows each allocation, where the sanitizer can catch an overrun.
+    const size_t padded = (size + 2 * kLine - 1) / kLine * kLine;
+    if (mappings_.empty() || used_ + padded > mappings_.back().size) {
+        const size_t length = std::max(padded, kMappingSize);
+        void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (start == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+        madvise(start, length, MADV_HUGEPAGE);
+#endif
+        mappings_.push_back({static_cast<uint8_t*>(start), length});
+        used_ = 0;
+    }
+    uint8_t* start = mappings_.back().start + used_;
+    used_ += padded;
+    ASAN_POISON_MEMORY_REGION(start + size, padded - size);
+    return start;
+}
+
+}  // namespace sayso

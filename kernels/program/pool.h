@@ -1,0 +1,68 @@
+// Threads that share out tasks. Nobody waits for a thread that holds no task, so losing a core to
+// another process costs that core's share and no more.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace sayso {
+
+class Pool {
+   public:
+    explicit Pool(int threads);
+    ~Pool();
+
+    int threads() const { return int(shares_.size()); }
+
+    // Calls body(task) for every task. A thread starts on its own run of neighbouring tasks, then
+    // takes from the ends of the others'. The body must not throw.
+    template <class Body>
+    void run(int tasks, const Body& body) {
+        dispatch(tasks, &body,
+                 [](const void* f, int task) { (*static_cast<const Body*>(f))(task); });
+    }
+
+    // The first task of a thread's own run.
+    int first_task(int thread, int tasks) const { return int(int64_t(tasks) * thread / threads()); }
+
+   private:
+    using Call = void (*)(const void*, int);
+
+    struct alignas(64) Share {
+        std::atomic<uint64_t> range{0};  // next task in the low half, end in the high half
+    };
+
+    // A wait that spins while the answer is likely to be near, and then sleeps.
+    class alignas(64) Signal {
+       public:
+        template <class Ready>
+        void wait(std::chrono::microseconds patience, const Ready& ready);
+        void notify();
+
+       private:
+        std::atomic<int> sleepers_{0};
+        std::mutex mutex_;
+        std::condition_variable condition_;
+    };
+
+    void dispatch(int tasks, const void* body, Call call);
+    void serve(int thread);
+    void work(int thread);
+    void stop();
+
+    std::vector<Share> shares_;
+    std::vector<std::thread> workers_;
+    alignas(64) std::atomic<uint64_t> round_{0};
+    std::atomic<bool> stopping_{false};
+    const void* body_ = nullptr;
+    Call call_ = nullptr;
+    alignas(64) std::atomic<int> unfinished_{0};
+    Signal started_, finished_;
+};
+
+}  // namespace sayso

@@ -1,0 +1,59 @@
+#include "program/processor.h"
+
+#include "program/require.h"
+
+namespace sayso {
+
+namespace avx512 {
+extern const Kernels kernels;
+}
+namespace avx2 {
+extern const Kernels kernels;
+}
+namespace portable {
+extern const Kernels kernels;
+}
+
+namespace {
+
+struct Candidate {
+    const char* name;
+    const Kernels* kernels;
+};
+
+std::vector<Candidate> runnable() {
+    std::vector<Candidate> found;
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+        found.push_back({"avx512", &avx512::kernels});
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        found.push_back({"avx2", &avx2::kernels});
+#endif
+    found.push_back({"portable", &portable::kernels});
+    return found;
+}
+
+const Kernels& kernels_named(const std::string& name) {
+    for (const Candidate& candidate : runnable())
+        if (name == candidate.name) return *candidate.kernels;
+    throw std::invalid_argument("this machine cannot run the instruction set " + name);
+}
+
+int checked_threads(int threads) {
+    require(threads >= 1 && threads <= 1024, "the number of threads must be from 1 to 1024");
+    return threads;
+}
+
+}  // namespace
+
+std::vector<std::string> instruction_sets() {
+    std::vector<std::string> names;
+    for (const Candidate& candidate : runnable()) names.push_back(candidate.name);
+    return names;
+}
+
+Processor::Processor(const std::string& instruction_set, int threads)
+    : kernels(kernels_named(instruction_set)), pool(checked_threads(threads)) {}
+
+}  // namespace sayso

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "kernels.h"
+#include "program/pool.h"
+
+namespace sayso {
+
+// The instruction sets that this build has and this machine can run, fastest first.
+std::vector<std::string> instruction_sets();
+
+// Kernels and the threads that run them. Models that share one take turns.
+struct Processor {
+    Processor(const std::string& instruction_set, int threads);
+
+    const Kernels& kernels;
+    Pool pool;
+    std::mutex turn;
+};
+
+}  // namespace sayso

@@ -1,0 +1,23 @@
+"""An LLM inference server that does what the request says, and says what it did.
+
+The names exported here are the whole Python API. The packages below are internal.
+"""
+
+from sayso.api.model import Model, load
+from sayso.api.run import Output, Reply, ToolCall
+from sayso.engine.report import Report
+from sayso.errors import ContextOverflow, EngineError, ModelError, RequestError, SaysoError
+
+__all__ = [
+    "ContextOverflow",
+    "EngineError",
+    "Model",
+    "ModelError",
+    "Output",
+    "Reply",
+    "Report",
+    "RequestError",
+    "SaysoError",
+    "ToolCall",
+    "load",
+]

@@ -1,0 +1,113 @@
+"""The many spellings of "the reply must match this"."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic_core import from_json
+
+from sayso import limits
+from sayso.api.fields import Fields
+from sayso.errors import RequestError
+from sayso.sampling import grammar as grammars
+from sayso.sampling.gbnf import gbnf, is_gbnf
+from sayso.sampling.grammar import Grammar
+
+
+def within_size(value: Any) -> Any:
+    if len(value if isinstance(value, str) else json.dumps(value)) > limits.GRAMMAR_LENGTH:
+        raise ValueError(f"it is longer than the limit of {limits.GRAMMAR_LENGTH} characters")
+    return value
+
+
+def _parsed(value: Any) -> Any:
+    return from_json(value, allow_inf_nan=False) if isinstance(value, str) else value
+
+
+Schema = Annotated[dict[str, Any], BeforeValidator(_parsed), AfterValidator(within_size)]
+Source = Annotated[str, AfterValidator(within_size)]
+Choices = Annotated[list[str], Field(min_length=1), AfterValidator(within_size)]
+
+ANY_OBJECT = {"type": "object"}
+
+
+class NamedSchema(Fields):
+    inert = frozenset({"name", "description", "strict"})
+
+    definition: Schema = Field(ANY_OBJECT, alias="schema")
+
+
+class ResponseFormat(Fields):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NamedSchema | None = None
+    definition: Schema | None = Field(None, alias="schema")  # llama.cpp's place for it
+
+    def grammar(self, param: str) -> Grammar | None:
+        schema = self.json_schema.definition if self.json_schema else self.definition
+        if self.type == "json_schema" and schema is None:
+            raise RequestError(f"{param}.json_schema is required.", f"{param}.json_schema")
+        if self.type == "text":
+            return None
+        return grammars.json_schema(ANY_OBJECT if schema is None else schema, param)
+
+
+class StructuredOutputs(Fields):
+    unsupported = {
+        "structural_tag": (),
+        "whitespace_pattern": (),
+        "disable_additional_properties": (False,),
+    }
+    inert = frozenset({"disable_fallback", "disable_any_whitespace"})
+
+    definition: Schema | None = Field(None, alias="json")
+    json_object: bool = False
+    regex: Source | None = None
+    choice: Choices | None = None
+    grammar: Source | None = None
+
+
+class ConstraintOptions(Fields):
+    response_format: ResponseFormat | None = None
+    structured_outputs: StructuredOutputs | None = None
+    json_schema: Schema | None = None
+    grammar: Source = ""
+    guided_json: Schema | None = None
+    guided_regex: Source | None = None
+    guided_choice: Choices | None = None
+    guided_grammar: Source = ""
+
+    def constraint(self) -> Grammar | None:
+        given = list(self._constraints())
+        if len(given) > 1:
+            names = " and ".join(str(grammar.param) for grammar in given)
+            raise RequestError(f"Give one constraint, not {names}.", given[-1].param)
+        return given[0] if given else None
+
+    def _constraints(self) -> Iterator[Grammar]:
+        if self.response_format and (grammar := self.response_format.grammar("response_format")):
+            yield grammar
+        vllm = self.structured_outputs or StructuredOutputs.read({})
+        spellings: list[tuple[Any, str, Any]] = [
+            (grammars.json_schema, "json_schema", self.json_schema),
+            (grammars.json_schema, "guided_json", self.guided_json),
+            (grammars.json_schema, "structured_outputs.json", vllm.definition),
+            (
+                grammars.json_schema,
+                "structured_outputs.json_object",
+                ANY_OBJECT if vllm.json_object else None,
+            ),
+            (grammars.regex, "guided_regex", self.guided_regex),
+            (grammars.regex, "structured_outputs.regex", vllm.regex),
+            (grammars.choice, "guided_choice", self.guided_choice),
+            (grammars.choice, "structured_outputs.choice", vllm.choice),
+            (_written_grammar, "grammar", self.grammar or None),
+            (_written_grammar, "guided_grammar", self.guided_grammar or None),
+            (_written_grammar, "structured_outputs.grammar", vllm.grammar),
+        ]
+        yield from (make(value, param) for make, param, value in spellings if value is not None)
+
+
+def _written_grammar(source: str, param: str) -> Grammar:
+    source = source.removeprefix("\ufeff")
+    return gbnf(source, param) if is_gbnf(source) else grammars.lark(source, param=param)

@@ -1,0 +1,50 @@
+"""A model that is ready for requests."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from sayso.api.run import Run
+from sayso.engine.engine import Engine
+from sayso.engine.request import Notice, Request
+from sayso.prompts.chat import ChatPrompts
+from sayso.prompts.raw import RawPrompts
+from sayso.text.reply_parser import ReplyParser
+from sayso.text.vocabulary import Vocabulary
+
+_QUANTIZED_SCORES = Notice(
+    "quantized_scores",
+    "These scores come from weights that were quantized to Q8_0 at load. To score the model as "
+    "it was published, serve it with --quantize none.",
+)
+
+
+class LoadedModel:
+    def __init__(
+        self,
+        *,
+        name: str,
+        summary: str,
+        fingerprint: str,
+        engine: Engine,
+        vocabulary: Vocabulary,
+        templates: Mapping[str, str],
+        was_quantized: bool,
+        heals_by_default: bool,
+    ) -> None:
+        self.name = name
+        self.summary = summary
+        self.fingerprint = fingerprint  # equal fingerprints give equal answers
+        self.created = int(time.time())
+        self.engine = engine
+        self.traits = engine.runtime.traits
+        self.vocabulary = vocabulary
+        self.raw = RawPrompts(vocabulary, self.traits.context_size)
+        self.chat = ChatPrompts(vocabulary, self.raw, templates)
+        self.heals_by_default = heals_by_default
+        self._was_quantized = was_quantized
+
+    def start(self, request: Request, new_parser: Callable[[], ReplyParser] = ReplyParser) -> Run:
+        if self._was_quantized and request.prompt_logprobs is not None:
+            request = replace(request, warnings=(*request.warnings, _QUANTIZED_SCORES))
+        return Run(self.engine.submit(request), new_parser)

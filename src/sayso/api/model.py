@@ -1,0 +1,112 @@
+"""The Python API: the server's engine, without the server."""
+
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, Self
+
+from sayso.api.chat_options import ChatOptions
+from sayso.api.completion_options import CompletionOptions
+from sayso.api.fields import Fields
+from sayso.api.loaded import LoadedModel
+from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_model
+from sayso.api.run import Output, Reply, Run, collect
+from sayso.engine.rules import check_tokens
+from sayso.errors import RequestError
+
+Prompts = str | Sequence[int] | Sequence[str] | Sequence[Sequence[int]]
+Messages = Sequence[Mapping[str, Any]]
+
+
+class Model:
+    """Made by `sayso.load`. Calls from several threads are batched together.
+
+    Options are the fields of the OpenAI routes, except that there is no default `max_tokens`.
+    """
+
+    def __init__(self, loaded: LoadedModel) -> None:
+        self._loaded = loaded
+        self._close = weakref.finalize(self, loaded.engine.close)
+
+    @property
+    def name(self) -> str:
+        return self._loaded.name
+
+    @property
+    def context_size(self) -> int:
+        return self._loaded.traits.context_size
+
+    def generate(self, prompt: Prompts, **options: Any) -> Reply:
+        """Continue a text, a list of token ids, or each of a list of either."""
+        return collect(self._complete(prompt, options))
+
+    def chat(self, messages: Messages, **options: Any) -> Reply:
+        return collect(self._answer(messages, options))
+
+    def stream(self, prompt: Prompts | Messages, **options: Any) -> Iterator[Output]:
+        """`generate` or `chat`, a piece at a time. Dropping the iterator cancels the request."""
+        if isinstance(prompt, list | tuple) and prompt and isinstance(prompt[0], Mapping):
+            run = self._answer(prompt, options)
+        else:
+            run = self._complete(prompt, options)
+        outputs = self._keep_open(run)
+        weakref.finalize(outputs, run.job.cancel)
+        return outputs
+
+    def tokenize(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
+        return self._loaded.vocabulary.encode(text, wrap=add_special_tokens)
+
+    def detokenize(self, tokens: Sequence[int]) -> str:
+        check_tokens(tokens, self._loaded.traits.vocabulary_size, "tokens")
+        return self._loaded.vocabulary.decode(tokens)
+
+    def close(self) -> None:
+        """Stop the engine. Requests that are under way fail."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _keep_open(self, run: Run) -> Iterator[Output]:
+        """The generator refers to the model, which would otherwise close when it is dropped."""
+        yield from run
+
+    def _complete(self, prompt: Any, options: dict[str, Any]) -> Run:
+        fields = CompletionOptions.read({**options, "prompt": prompt})
+        _refuse_unknown(fields)
+        return self._loaded.start(fields.build(self._loaded))
+
+    def _answer(self, messages: Any, options: dict[str, Any]) -> Run:
+        fields = ChatOptions.read({**options, "messages": messages})
+        _refuse_unknown(fields)
+        return fields.start(self._loaded)
+
+
+def _refuse_unknown(fields: Fields) -> None:
+    """A server must put up with its clients' spare fields; in a program, one is a mistake."""
+    if fields.model_extra:
+        message = fields.unknown_fields()[0].message.replace(", and was ignored", "")
+        raise RequestError(message, next(iter(fields.model_extra)))
+
+
+def load(
+    model: str | PathLike[str] = DEFAULT_MODEL,
+    *,
+    context_size: int | None = None,
+    threads: int | None = None,
+    quantize: Literal["q8_0", "none"] = "q8_0",
+    kv_memory: int | None = None,
+    chat_template: str | PathLike[str] | None = None,
+) -> Model:
+    """Load a GGUF file, a folder of safetensors or a hub id. `kv_memory` is in bytes."""
+    settings = LoadSettings(
+        context_size=context_size,
+        threads=threads,
+        quantize=quantize,
+        kv_memory=kv_memory,
+        chat_template=chat_template,
+    )
+    return Model(load_model(model, settings))

@@ -1,0 +1,64 @@
+"""sayso serve"""
+
+import gc
+import logging
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_model
+from sayso.server.app import create_app
+from sayso.server.listener import bind, http_server, url_of
+
+_log = logging.getLogger("sayso")
+
+
+def serve(
+    model: Annotated[
+        str, Argument(help="A GGUF file, a folder of safetensors, or a hub id.")
+    ] = DEFAULT_MODEL,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    context_size: Annotated[
+        int | None,
+        Option(
+            "--context-size",
+            "-c",
+            help="Tokens in a prompt and its reply.",
+            show_default="the model's, at most 32768",
+        ),
+    ] = None,
+    threads: Annotated[int | None, Option("--threads", "-t", show_default="one per core")] = None,
+    quantize: Annotated[
+        Literal["q8_0", "none"],
+        Option(case_sensitive=False, help="What to do with safetensors. GGUF is run as it is."),
+    ] = "q8_0",
+    chat_template: Annotated[
+        Path | None, Option(help="A Jinja file to use instead of the model's template.")
+    ] = None,
+    token_healing: Annotated[
+        bool, Option("--token-healing", help="Heal prompts unless a request says otherwise.")
+    ] = False,
+) -> None:
+    """Serve a model over HTTP."""
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    _log.setLevel(logging.INFO)
+    settings = LoadSettings(
+        context_size=context_size,
+        threads=threads,
+        quantize=quantize,
+        chat_template=chat_template,
+        token_healing=token_healing,
+    )
+    with bind(host, port) as listener:
+        loaded = load_model(model, settings)
+        try:
+            server = http_server(create_app([loaded]))
+            # What exists now lives on, and a collection that walked it would pause every stream.
+            gc.freeze()
+            _log.info("%s: %s", loaded.name, loaded.summary)
+            _log.info("Listening on %s/v1", url_of(listener))
+            server.run([listener])
+        finally:
+            loaded.engine.close()

@@ -1,0 +1,1 @@
+"""Wire shapes and defaults. A dialect parses requests and renders outputs, and no more."""

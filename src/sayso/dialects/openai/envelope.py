@@ -1,0 +1,88 @@
+"""What completions and chat share: the fields about delivery, and the wrapping around choices."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Any
+
+from pydantic import model_validator
+
+from sayso.api.fields import Fields
+from sayso.api.loaded import LoadedModel
+from sayso.api.run import Output, Run
+from sayso.dialects.openai.errors import error_event
+from sayso.dialects.route import Stream, event
+from sayso.engine.report import Report
+from sayso.errors import RequestError
+
+Json = dict[str, Any]
+
+# These identify, bill or route a request at OpenAI, and change no reply.
+BOOKKEEPING = frozenset(
+    {"user", "metadata", "service_tier", "safety_identifier", "request_id"}
+    | {"prompt_cache_key", "prompt_cache_retention"}
+)
+
+
+class StreamOptions(Fields):
+    unsupported = {"continuous_usage_stats": (False,)}
+    inert = frozenset({"include_obfuscation"})
+
+    include_usage: bool = False
+
+
+class Delivery(Fields):
+    model: str | None = None
+    stream: bool = False
+    stream_options: StreamOptions | None = None
+    return_token_ids: bool = False
+    return_tokens_as_token_ids: bool = False
+
+    @model_validator(mode="after")
+    def _options_need_a_stream(self) -> "Delivery":
+        if self.stream_options and not self.stream:
+            raise RequestError("stream_options needs stream to be true.", "stream_options")
+        return self
+
+
+def usage(report: Report) -> Json:
+    return {
+        "prompt_tokens": report.prompt,
+        "completion_tokens": report.generated,
+        "total_tokens": report.prompt + report.generated,
+        "prompt_tokens_details": {"cached_tokens": report.reused},
+    }
+
+
+def ending(output: Output) -> Json:
+    return {"finish_reason": output.finish_reason, "stop_reason": output.stop and output.stop.match}
+
+
+class Envelope:
+    def __init__(self, id: str, kind: str, model: LoadedModel) -> None:
+        self._head = {
+            "id": id,
+            "object": kind,
+            "created": int(time.time()),
+            "model": model.name,
+            "system_fingerprint": model.fingerprint,
+        }
+
+    def whole(self, choices: list[Json], report: Report) -> Json:
+        return {**self._head, "choices": choices, "usage": usage(report), "sayso": report.as_json()}
+
+    def stream(
+        self, run: Run, body: Delivery, render: Callable[[Output], Iterable[Json]]
+    ) -> Stream:
+        """`render` turns an output into the choices of one chunk each."""
+        counts = bool(body.stream_options and body.stream_options.include_usage)
+        head = self._head | ({"usage": None} if counts else {})
+
+        async def frames() -> AsyncIterator[bytes]:
+            async for outputs in run.batches():
+                chunks = [{**head, "choices": [c]} for output in outputs for c in render(output)]
+                if report := outputs[-1].report:
+                    chunks[-1]["sayso"] = report.as_json()
+                    chunks += [{**head, "choices": [], "usage": usage(report)}] * counts
+                yield b"".join(map(event, chunks)) + (b"data: [DONE]\n\n" if report else b"")
+
+        return Stream(frames(), error_event)

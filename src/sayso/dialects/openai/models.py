@@ -1,0 +1,34 @@
+"""What is being served, and whether it is well."""
+
+from sayso.api.loaded import LoadedModel
+from sayso.dialects.openai.envelope import Json
+from sayso.dialects.route import Call
+from sayso.errors import RequestError
+
+
+def _entry(model: LoadedModel) -> Json:
+    return {
+        "id": model.name,
+        "object": "model",
+        "created": model.created,
+        "owned_by": "sayso",
+        "max_model_len": model.traits.context_size,
+    }
+
+
+async def list_models(call: Call, body: None) -> Json:
+    """List the models."""
+    return {"object": "list", "data": [_entry(model) for model in call.catalog.models]}
+
+
+async def show_model(call: Call, body: None) -> Json:
+    """Describe one model."""
+    return _entry(call.catalog.find(call.path["id"]))
+
+
+async def health(call: Call, body: None) -> Json:
+    """Fails with 503 if an engine has stopped."""
+    for model in call.catalog.models:
+        if model.engine.failure:
+            raise RequestError(str(model.engine.failure), status=503)
+    return {"status": "ok"}

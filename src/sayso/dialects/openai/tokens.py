@@ -1,0 +1,94 @@
+"""Tokenizing, in vLLM's shapes and in llama.cpp's, which share these paths."""
+
+from typing import Any
+
+from sayso.api.fields import Fields
+from sayso.api.loaded import LoadedModel
+from sayso.api.messages import ConversationFields, Message
+from sayso.api.options import TokenIds
+from sayso.dialects.openai.envelope import Json
+from sayso.dialects.openai.logprobs import spell
+from sayso.dialects.route import Call
+from sayso.engine.rules import check_tokens
+from sayso.errors import RequestError
+
+
+class TokenizeBody(ConversationFields):
+    model: str | None = None
+    # vLLM's
+    prompt: str | None = None
+    messages: list[Message] = []
+    return_token_strs: bool = False
+    # llama.cpp's
+    content: str | None = None
+    add_special: bool = False
+    parse_special: bool = True
+    with_pieces: bool = False
+
+
+class DetokenizeBody(Fields):
+    model: str | None = None
+    tokens: TokenIds
+
+
+async def tokenize(call: Call, body: TokenizeBody) -> Json:
+    """Tokenize a `prompt` or `messages` as vLLM does, or a `content` as llama.cpp does."""
+    if (body.prompt is not None) + (body.content is not None) + bool(body.messages) != 1:
+        raise RequestError("Give exactly one of prompt, content and messages.", "prompt")
+    reply = await call.offload(lambda: _tokenize(call.catalog.find(body.model), body))
+    return reply | _warnings(body)
+
+
+def _tokenize(model: LoadedModel, body: TokenizeBody) -> Json:
+    vocabulary = model.vocabulary
+    if body.content is not None:
+        ids = vocabulary.encode(body.content, wrap=body.add_special, controls=body.parse_special)
+        if body.with_pieces:
+            return {"tokens": [{"id": id, "piece": _piece(vocabulary.piece(id))} for id in ids]}
+        return {"tokens": ids}
+    if body.prompt is not None:
+        wrap = body.add_special_tokens or "add_special_tokens" not in body.model_fields_set
+        ids = vocabulary.encode(body.prompt, wrap=wrap)
+    else:
+        ids = model.chat.tokens(body.conversation(), body.add_special_tokens)
+    return {
+        "count": len(ids),
+        "max_model_len": model.traits.context_size,
+        "tokens": ids,
+        "token_strs": [spell(vocabulary.piece(id)) for id in ids]
+        if body.return_token_strs
+        else None,
+    }
+
+
+def _piece(piece: bytes) -> Any:
+    try:
+        return piece.decode()
+    except UnicodeDecodeError:
+        return list(piece)
+
+
+async def detokenize(call: Call, body: DetokenizeBody) -> Json:
+    """The text of some tokens, under vLLM's key and under llama.cpp's."""
+    model = call.catalog.find(body.model)
+    check_tokens(body.tokens, model.traits.vocabulary_size, "tokens")
+    text = await call.offload(lambda: model.vocabulary.decode(body.tokens))
+    return {"prompt": text, "content": text} | _warnings(body)
+
+
+async def tokenizer_info(call: Call, body: None) -> Json:
+    """The special tokens and the chat template."""
+    model = call.catalog.find()
+    return {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        **dict.fromkeys(("bos_token", "eos_token", "pad_token", "unk_token")),
+        **model.vocabulary.named_spellings,
+        "add_bos_token": bool(model.vocabulary.conventions.prefix),
+        "model_max_length": model.traits.context_size,
+        "chat_template": model.chat.source,
+    }
+
+
+def _warnings(body: Fields) -> Json:
+    warnings = [warning._asdict() for warning in body.unknown_fields()]
+    return {"sayso": {"warnings": warnings}} if warnings else {}

@@ -1,0 +1,73 @@
+"""The seam between a dialect and the server that carries it."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from pydantic_core import to_json
+
+from sayso.api.fields import Fields
+from sayso.api.loaded import LoadedModel
+from sayso.api.run import Run
+from sayso.errors import RequestError, SaysoError
+
+Result = TypeVar("Result")
+
+
+class Catalog:
+    def __init__(self, models: Sequence[LoadedModel]) -> None:
+        self.models = models
+
+    def find(self, name: str | None = None) -> LoadedModel:
+        if name is None or len(self.models) == 1:
+            return self.models[0]
+        for model in self.models:
+            if model.name == name:
+                return model
+        names = ", ".join(model.name for model in self.models)
+        raise RequestError(
+            f"There is no model {name[:200]!r}; there are: {names}.",
+            "model",
+            code="model_not_found",
+            status=404,
+        )
+
+
+class Call(Protocol):
+    """One HTTP request, as a handler sees it."""
+
+    id: str
+    catalog: Catalog
+    path: Mapping[str, str]  # the values of the placeholders
+
+    async def offload(self, work: Callable[[], Result]) -> Result:
+        """Tokenizing, templating and compiling happen here, off the event loop."""
+
+    async def start(self, begin: Callable[[], Run]) -> Run:
+        """Offload the start of a run, which is then logged, and cancelled if the client leaves."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    frames: AsyncIterator[bytes]
+    failure: Callable[[SaysoError], bytes]  # the last frame, if the status has already gone out
+    media_type: str = "text/event-stream"
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """The handler is given the call and the parsed body, and returns JSON data or a Stream."""
+
+    method: str
+    path: str
+    handler: Callable[[Call, Any], Awaitable[Any]]
+    body: type[Fields] | None = None
+
+
+def event(data: Any, name: str | None = None) -> bytes:
+    """One server-sent event."""
+    return (f"event: {name}\n".encode() if name else b"") + b"data: " + to_json(data) + b"\n\n"
+
+
+def status_of(error: SaysoError) -> int:
+    return error.status if isinstance(error, RequestError) else 500

@@ -1,0 +1,1 @@
+"""From requests to events. Nothing here knows of HTTP or of any dialect."""

@@ -1,0 +1,179 @@
+"""One continuation of one prompt: which token comes next, what text it makes, and when it ends."""
+
+import time
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sayso.engine.events import Event
+from sayso.engine.report import Stop
+from sayso.engine.rules import Rules
+from sayso.engine.scheduler import Sequence
+from sayso.engine.scores import ScoreCache
+from sayso.sampling.constraint import Constraint
+from sayso.sampling.history import History
+from sayso.sampling.sampler import Narrowing
+from sayso.text.transcript import Score, Token, Transcript
+
+
+class Choice(Sequence):
+    def __init__(
+        self, rules: Rules, index: int, score_cache: ScoreCache, prompt_scores: list[Score] | None
+    ) -> None:
+        """The choices of one prompt share its list of scores, which the first of them fills."""
+        self.rules = rules
+        self.job = rules.job
+        self.request = rules.request
+        self.index = index
+        number, sample = divmod(index, self.request.n)
+        self.prompt = self.request.prompts[number]
+        super().__init__(list(self.prompt.tokens), self.job, self.request.salt)
+        self.stop: Stop | None = None
+        self.generated = 0
+
+        self._score_cache = score_cache
+        self._prompt_scores = prompt_scores
+        self._counts_reuse = sample == 0
+        self._has_spoken = False
+        self._transcript = Transcript(rules.stops, self.request.keep_stop)
+        self._healing = len(self.prompt.healed.encode())  # bytes that the client already has
+        self._limit = rules.context_size - self.prompt.length
+        if self.request.max_tokens is not None:
+            self._limit = min(self._limit, self.request.max_tokens)
+
+    # These two are made on first use, so that a choice costs little while it waits.
+    @cached_property
+    def history(self) -> History:
+        return History(self.prompt.tokens, self.job.seed, self.index % self.request.n)
+
+    @cached_property
+    def constraint(self) -> Constraint | None:
+        start = self.rules.constraints.get(self.prompt.healed)
+        return start.copy() if start else None
+
+    @property
+    def room(self) -> int:
+        """How many more tokens may be generated."""
+        return min(self._limit - self.generated, self.rules.context_size - len(self.tokens))
+
+    def first_output(self) -> int:
+        scores, alternatives = self._prompt_scores, self.request.prompt_logprobs
+        if scores is None or alternatives is None or len(scores) == len(self.prompt.tokens) - 1:
+            return len(self.tokens) - 1
+        if self.memory is None:
+            scores += self._score_cache.known(self.prompt.tokens, self.salt, alternatives)[
+                len(scores) :
+            ]
+        return len(scores)
+
+    def admitted(self, reused: int) -> None:
+        self.job.started_at = self.job.started_at or time.perf_counter()
+        if self._counts_reuse:
+            self.job.reused += reused
+            self._counts_reuse = False
+
+    def add_prompt_scores(self, first: int, scores: list[Score]) -> None:
+        """`first` is the position whose logits gave the first of them."""
+        known, alternatives = self._prompt_scores, self.request.prompt_logprobs
+        assert known is not None and alternatives is not None
+        fresh = scores[len(known) - first :]
+        known += fresh
+        if fresh and len(known) == len(self.prompt.tokens) - 1:
+            self._score_cache.add(self.prompt.tokens, self.salt, alternatives, known)
+
+    def prepare(self, logits: NDArray[np.float32]) -> Narrowing | None:
+        """None if the choice ends without another token."""
+        if len(self.tokens) == len(self.prompt.tokens) and self.index % self.request.n == 0:
+            self.job.prompted_at = time.perf_counter()
+        if self.room == 0:
+            self._finish(self._limit_reached())
+        elif self.constraint and self.constraint.is_complete:
+            self._finish(Stop("constraint_complete"))
+        if self.stop:
+            return None
+        allowed = self.constraint.allowed() if self.constraint else None
+        banned = self.rules.early_ends if self.generated < self.request.min_tokens else ()
+        return self.rules.sampler.prepare(logits, self.history, allowed, banned)
+
+    def accept(self, id: int, score: Score | None) -> None:
+        rules = self.rules
+        self.tokens.append(id)
+        self.history.append(id)
+        if self.constraint:
+            self.constraint.advance(id)
+        piece = b"" if id in rules.hidden else rules.vocabulary.piece(id)
+        if self._healing:
+            piece, self._healing = piece[self._healing :], max(0, self._healing - len(piece))
+            if not self._healing and self.request.grammar is None:
+                self.constraint = None
+            if not piece:
+                return self._finish_if_done()
+        self.generated += 1
+        self.job.generated += 1
+
+        if stop := self._stop_at(id):
+            kept = self.request.keep_stop and stop.cause != "end_token"
+            self._transcript.add(Token(id, piece if kept else b"", score), may_stop=False)
+            return self._finish(stop)
+        may_stop = self.generated > self.request.min_tokens
+        if (match := self._transcript.add(Token(id, piece, score), may_stop)) is not None:
+            return self._finish(Stop("stop_string", match))
+        return self._finish_if_done()
+
+    def publish(self) -> None:
+        """Send what has become safe to send."""
+        text, tokens = self._transcript.release()
+        if tokens:
+            self._emit(text, tokens)
+
+    def cancel(self) -> None:
+        if not self.stop:
+            self._finish(Stop("cancelled"))
+
+    def _stop_at(self, id: int) -> Stop | None:
+        if id in self.rules.ends:
+            return Stop("end_token")
+        if id in self.request.stop_tokens:
+            return Stop("stop_token", id)
+        if id in self.rules.spelled_stops:
+            return Stop("stop_string", self.rules.spelled_stops[id])
+        return None
+
+    def _limit_reached(self) -> Stop:
+        return Stop("max_tokens" if self.generated == self.request.max_tokens else "context_full")
+
+    def _finish_if_done(self) -> None:
+        if self.constraint and self.constraint.is_complete:
+            if self.generated < self.request.min_tokens:
+                self.job.warn("min_tokens_unmet", "The constraint was complete before min_tokens.")
+            self._finish(Stop("constraint_complete"))
+        elif self.room == 0:
+            self._finish(self._limit_reached())
+
+    def _finish(self, stop: Stop) -> None:
+        text, tokens = self._transcript.release(final=True)
+        if stop.cause in ("stop_string", "stop_token") and not self._matches_grammar(tokens):
+            stop = stop._replace(breaks_constraint=True)
+            self.job.warn(
+                "constraint_interrupted", "A stop ended the text before it matched the constraint."
+            )
+        self.stop = stop
+        self._emit(text, tokens, stop)
+
+    def _matches_grammar(self, last_tokens: list[Token]) -> bool:
+        if self.constraint is None or self.request.grammar is None:
+            return True
+        pieces = self.rules.vocabulary.piece
+        cut = next(
+            (i for i, t in enumerate(last_tokens) if t.shown != pieces(t.id)), len(last_tokens)
+        )
+        rest = last_tokens[cut:]
+        healed = self.prompt.healed.encode() if len(rest) == self.generated else b""
+        without = len(self.tokens) - len(self.prompt.tokens) if healed else len(rest)
+        return self.constraint.accepts(without, healed + b"".join(token.shown for token in rest))
+
+    def _emit(self, text: str, tokens: list[Token], stop: Stop | None = None) -> None:
+        scores = None if self._has_spoken else self._prompt_scores
+        self._has_spoken = True
+        self.job.emit(Event(self.index, text, tokens, scores, stop))

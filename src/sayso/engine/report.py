@@ -1,0 +1,78 @@
+"""The account that every reply gives of itself."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from sayso.engine.request import Notice
+
+Cause = Literal[
+    "end_token",
+    "stop_string",
+    "stop_token",
+    "max_tokens",
+    "context_full",
+    "constraint_complete",
+    "cancelled",
+]
+
+
+class Stop(NamedTuple):
+    cause: Cause
+    match: str | int | None = None  # the stop string or token
+    breaks_constraint: bool = False  # a stop cut the text where its grammar does not allow an end
+
+    @property
+    def is_natural(self) -> bool:
+        """Whether the text is whole, and was not cut off."""
+        cut_off = self.cause in ("max_tokens", "context_full", "cancelled")
+        return not cut_off and not self.breaks_constraint
+
+    def as_json(self) -> dict[str, Any]:
+        return {"cause": self.cause} | ({} if self.match is None else {"match": self.match})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    seed: int
+    exact: bool
+    limit: int
+    prompt: int
+    reused: int
+    trimmed: int
+    generated: int
+    drafted: int
+    accepted: int
+    stops: tuple[Stop, ...]
+    queue_ms: float
+    prompt_ms: float
+    generation_ms: float
+    warnings: tuple[Notice, ...]
+
+    @property
+    def processed(self) -> int:
+        return self.prompt - self.reused
+
+    def as_json(self) -> dict[str, Any]:
+        context = ("limit", "prompt", "reused", "processed", "trimmed")
+        timings = ("queue_ms", "prompt_ms", "generation_ms")
+        return {
+            "seed": self.seed,
+            "exact": self.exact,
+            "context": {name: getattr(self, name) for name in context},
+            "stops": [stop.as_json() for stop in self.stops],
+            "timings": {name: round(getattr(self, name), 2) for name in timings},
+            "speculation": {"drafted": self.drafted, "accepted": self.accepted},
+            "warnings": [warning._asdict() for warning in self.warnings],
+        }
+
+    def __str__(self) -> str:
+        """The same facts in words, with none of the client's text."""
+        causes = sorted({stop.cause.replace("_", " ") for stop in self.stops})
+        codes = sorted({warning.code for warning in self.warnings})
+        return (
+            f"prompt of {self.prompt} tokens in a context of {self.limit} ({self.reused} reused, "
+            f"{self.processed} processed, {self.trimmed} trimmed) in {self.prompt_ms:.0f} ms; "
+            f"{self.generated} generated in {self.generation_ms:.0f} ms; "
+            f"ended by {', '.join(causes) or 'its last token'}; seed {self.seed}"
+            + (f"; warnings: {', '.join(codes)}" if codes else "")
+        )

@@ -1,0 +1,55 @@
+"""What the engine is asked to generate, whichever dialect asked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sayso.sampling.candidates import Stage
+from sayso.sampling.grammar import Grammar
+
+
+class Notice(NamedTuple):
+    """A warning in a reply's report."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prompt:
+    tokens: tuple[int, ...]
+    healed: str = ""  # the text of a last token that was taken off; the reply must begin with it
+    trimmed: int = 0  # tokens dropped to fit the context
+    warnings: tuple[Notice, ...] = ()
+
+    @property
+    def length(self) -> int:
+        """As the client would count it."""
+        return len(self.tokens) + bool(self.healed)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    prompts: tuple[Prompt, ...]
+    n: int = 1  # choices for each prompt
+    seed: int | None = None
+
+    stages: tuple[Stage, ...] = ()
+    bias: Mapping[int, float] = field(default_factory=dict)  # minus infinity bans a token
+    grammar: Grammar | None = None
+
+    max_tokens: int | None = None  # None: until the context is full
+    min_tokens: int = 0
+    stops: tuple[str, ...] = ()
+    stop_tokens: frozenset[int] = frozenset()
+    ignore_end: bool = False
+    keep_stop: bool = False
+    shown_controls: frozenset[int] = frozenset()  # control tokens that appear in the text
+
+    # How many alternatives to score beside each token, or None for no scores at all.
+    logprobs: int | None = None
+    prompt_logprobs: int | None = None
+
+    salt: str = ""  # prefixes are only shared between requests with the same one
+    warnings: tuple[Notice, ...] = ()
+    prompt_param: str = "prompt"  # the field to blame for a prompt

@@ -1,0 +1,186 @@
+"""Deciding what each step computes.
+
+Every sequence has known tokens and computed tokens, and a step lets the computed ones catch up
+within a budget of rows. Prefill, decoding, chunking and checking drafts are all just that.
+"""
+
+from collections import Counter
+from collections.abc import Hashable
+from itertools import islice
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from sayso.runtimes.protocol import Feed, Memory, Runtime
+
+# Sharing fewer tokens than this is not worth waiting a step for.
+_WORTH_WAITING = 16
+# While others are decoding, a step's prefill is held to this many rows at the start of a context,
+# and to fewer further in, where attention makes each row dearer.
+_POLITE_ROWS = 192
+_DEPTH_THAT_DOUBLES_COST = 1500
+
+
+class Sequence:
+    """What the scheduler needs to know of something that is being computed."""
+
+    wants_states = False
+
+    def __init__(self, tokens: list[int], owner: Hashable, salt: str = "") -> None:
+        self.tokens = tokens
+        self.owner = owner
+        self.salt = salt
+        self.draft: list[int] = []  # a guess at the tokens that follow
+        self.memory: Memory | None = None
+
+    def first_output(self) -> int:
+        """The first position whose output is still needed. Reuse must stop before it."""
+        return len(self.tokens) - 1
+
+    def admitted(self, reused: int) -> None:
+        """Called each time that the sequence is given memory."""
+
+    @property
+    def behind(self) -> int:
+        return len(self.tokens) - (self.memory.length if self.memory else 0)
+
+
+Scheduled = TypeVar("Scheduled", bound=Sequence)
+
+
+class Work(NamedTuple, Generic[Scheduled]):
+    sequence: Scheduled
+    feed: Feed
+    end: int  # the position after the feed's last token
+
+
+class Scheduler(Generic[Scheduled]):
+    def __init__(self, runtime: Runtime[Any]) -> None:
+        self._runtime = runtime
+        self._traits = runtime.traits
+        self.running: list[Scheduled] = []  # oldest first
+        self._waiting: dict[Hashable, dict[Scheduled, None]] = {}  # ordered sets, by owner
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.running and not self._waiting
+
+    @property
+    def waiting(self) -> int:
+        return sum(map(len, self._waiting.values()))
+
+    def add(self, sequence: Scheduled) -> None:
+        self._waiting.setdefault(sequence.owner, {})[sequence] = None
+
+    def remove(self, sequence: Scheduled) -> None:
+        if sequence.memory is None:
+            self._stop_waiting(sequence)
+        else:
+            self.running.remove(sequence)
+            self._runtime.close(sequence.memory)
+            sequence.memory = None
+
+    def put_back(self, sequence: Scheduled) -> None:
+        """Give up a sequence's memory. It goes first in line, and is recomputed if need be."""
+        self.remove(sequence)
+        sequence.draft = []
+        siblings = self._waiting.pop(sequence.owner, {})
+        self._waiting = {sequence.owner: {sequence: None} | siblings} | self._waiting
+
+    def schedule(self) -> list[Work[Scheduled]]:
+        self._make_room()
+        if self._waiting:
+            self._admit()
+        work: list[Work[Scheduled]] = []
+        filling = []
+        rows, logits = self._traits.max_rows, self._traits.max_logits
+        spare = logits - len(self.running)  # rows of logits beyond one for each sequence
+        for sequence in self.running:
+            if sequence.behind > 1:
+                filling.append(sequence)
+                continue
+            del sequence.draft[max(spare, 0) :]
+            spare -= len(sequence.draft)
+            work.append(self._work(sequence, 1 + len(sequence.draft)))
+            rows -= len(work[-1].feed.tokens)
+            logits -= work[-1].feed.outputs
+        return work + self._fill(filling, rows, logits, bool(work)) if filling else work
+
+    def _fill(
+        self, filling: list[Scheduled], rows: int, logits: int, is_polite: bool
+    ) -> list[Work[Scheduled]]:
+        """The shortest go first, but the oldest keeps a quarter of the rows, so none starves."""
+        oldest = filling[0]
+        budget = float(min(rows, _POLITE_ROWS) if is_polite and self._traits.causal else rows)
+        set_aside = budget / 4
+        work = []
+        for sequence in sorted(filling, key=lambda s: s.behind) if self._traits.causal else filling:
+            start = len(sequence.tokens) - sequence.behind
+            cost = 1 + start / _DEPTH_THAT_DOUBLES_COST if is_polite else 1
+            if sequence is oldest:
+                set_aside = 0
+            count = min(sequence.behind, max(int((budget - set_aside) / cost), sequence is oldest))
+            if not sequence.wants_states:
+                count = min(count, max(sequence.first_output() - start, 0) + logits)
+            if count > 0 and (self._traits.causal or count == sequence.behind):
+                work.append(self._work(sequence, count))
+                budget -= count * cost
+                logits -= 0 if sequence.wants_states else work[-1].feed.outputs
+        return work
+
+    def _work(self, sequence: Scheduled, count: int) -> Work[Scheduled]:
+        assert sequence.memory is not None
+        start = sequence.memory.length
+        tokens = (sequence.tokens[start : start + count] + sequence.draft)[:count]
+        outputs = max(0, start + count - max(start, sequence.first_output()))
+        feed = Feed(sequence.memory, tokens, outputs, sequence.wants_states)
+        return Work(sequence, feed, start + count)
+
+    def _make_room(self) -> None:
+        """When memory is short, drafts go first, and then the youngest sequences."""
+        reserve = self._runtime.reserve
+        for sequence in list(self.running):
+            length = len(sequence.tokens)
+            while sequence.memory and not reserve(sequence.memory, length + len(sequence.draft)):
+                if sequence.draft:
+                    sequence.draft = []
+                else:
+                    self.put_back(self.running[-1])
+
+    def _admit(self) -> None:
+        # No request gets more than half of the places, so a large one cannot shut others out.
+        most = self._traits.max_sequences
+        held = Counter(sequence.owner for sequence in self.running)
+        filling = [sequence for sequence in self.running if sequence.behind > 1]
+        for owner, queue in list(self._waiting.items()):
+            for sequence in list(islice(queue, most)):
+                if len(self.running) >= most:
+                    return
+                if held[owner] >= max(1, most // 2):
+                    break
+                reusable = sequence.first_output() if self._traits.causal else 0
+                if self._should_wait(sequence, reusable, filling):
+                    continue
+                sequence.memory = self._runtime.open(sequence.tokens, reusable, sequence.salt)
+                if sequence.memory is None:
+                    return
+                self._stop_waiting(sequence)
+                self.running.append(sequence)
+                sequence.admitted(sequence.memory.length)
+                held[owner] += 1
+                filling += [sequence] * (sequence.behind > 1)
+
+    def _should_wait(self, sequence: Scheduled, reusable: int, filling: list[Scheduled]) -> bool:
+        """Whether another sequence is about to compute what this one would compute first."""
+        if not filling or sequence.wants_states or not self._traits.causal:
+            return False
+        cached = min(self._runtime.cached(sequence.tokens, sequence.salt), reusable)
+        useful = min(cached + _WORTH_WAITING, len(sequence.tokens) - 1)
+        prefix = sequence.tokens[:useful]
+        return useful > cached and any(
+            other.salt == sequence.salt and other.tokens[:useful] == prefix for other in filling
+        )
+
+    def _stop_waiting(self, sequence: Scheduled) -> None:
+        queue = self._waiting.get(sequence.owner, {})
+        queue.pop(sequence, None)
+        if not queue:
+            self._waiting.pop(sequence.owner, None)

@@ -1,0 +1,43 @@
+"""Failures whose message is meant for the user, and needs no traceback."""
+
+
+class SaysoError(Exception):
+    """The base of every error that sayso raises on purpose."""
+
+
+class ModelError(SaysoError):
+    """A model cannot be found, read or run."""
+
+
+class UnsupportedModel(ModelError):
+    """A sound model that needs something the native kernels lack."""
+
+
+class RequestError(SaysoError):
+    """A request cannot be served as it stands. `param` names the field at fault."""
+
+    def __init__(
+        self, message: str, param: str | None = None, *, code: str | None = None, status: int = 400
+    ) -> None:
+        super().__init__(message)
+        self.param = param
+        self.code = code
+        self.status = status
+
+
+class ContextOverflow(RequestError):
+    """A prompt leaves no room in the context for a reply."""
+
+    def __init__(self, prompt_tokens: int, limit: int, param: str, at_least: bool = False) -> None:
+        super().__init__(
+            f"This model's maximum context length is {limit} tokens, which must hold the prompt "
+            f"and the reply, but the prompt has {'at least ' * at_least}{prompt_tokens} tokens.",
+            param,
+            code="context_length_exceeded",
+        )
+        self.prompt_tokens = prompt_tokens
+        self.limit = limit
+
+
+class EngineError(SaysoError):
+    """A sound request failed while it was being computed."""

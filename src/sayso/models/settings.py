@@ -1,0 +1,94 @@
+"""Reading a model's hyperparameters under either format's names."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from sayso.errors import ModelError, UnsupportedModel
+from sayso.weights.checkpoint import Checkpoint
+
+Value = TypeVar("Value")
+
+# GGUF keys that change nothing, or that the tensors' shapes repeat.
+_DESCRIPTIVE = {
+    "vocab_size",
+    "feed_forward_length",
+    "attention.value_length",
+    "rope.scaling.finetuned",
+    "rope.scaling.original_context_length",
+}
+
+
+class Settings:
+    """Each method takes the key in config.json, then the key in GGUF after the architecture."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.is_gguf = checkpoint.format == "gguf"
+        prefix = f"{checkpoint.architecture}." if self.is_gguf else ""
+        self._values = _flatten(
+            {
+                key.removeprefix(prefix): value
+                for key, value in checkpoint.settings.items()
+                if key.startswith(prefix)
+            }
+        )
+        self._read = set(_DESCRIPTIVE)
+
+    def get(self, config: str | None, gguf: str | None = None, default: Any = None) -> Any:
+        key = (gguf if self.is_gguf else config) or ""
+        self._read.add(key)
+        value = self._values.get(key)
+        return default if value is None else value
+
+    def count(self, config: str | None, gguf: str | None = None, default: int | None = None) -> int:
+        value = self.get(config, gguf, default)
+        if isinstance(value, list):
+            raise UnsupportedModel(f"A {self._name(config, gguf)} for each layer is not supported.")
+        if type(value) is not int or not 0 < value < 2**31:
+            raise self._invalid(config, gguf, value, "a positive whole number")
+        return value
+
+    def number(
+        self, config: str | None, gguf: str | None = None, default: float | None = None
+    ) -> float:
+        value = self.get(config, gguf, default)
+        if type(value) not in (int, float) or not 0 < value < math.inf:
+            raise self._invalid(config, gguf, value, "a positive number")
+        return float(value)
+
+    def choose(
+        self, config: str | None, gguf: str | None, options: Mapping[Any, Value], default: Any
+    ) -> Value:
+        value = self.get(config, gguf, default)
+        if isinstance(value, list | dict) or value not in options:
+            raise UnsupportedModel(f"{self._name(config, gguf)} = {value!r} is not supported.")
+        return options[value]
+
+    def require(self, config: str | None, gguf: str | None, *allowed: Any) -> None:
+        """Refuse a setting that would change the maths in a way that we do not implement."""
+        self.choose(config, gguf, dict.fromkeys(allowed), allowed[0])
+
+    def refuse_unread(self) -> None:
+        """A GGUF key under the architecture is there to be acted on, unlike much of config.json."""
+        if self.is_gguf:
+            for key in sorted(self._values.keys() - self._read):
+                self.require(None, key, None, 0)
+        elif self.get("quantization_config") is not None:
+            method = self.get("quantization_config.quant_method")
+            raise UnsupportedModel(f"Weights quantized with {method} are not supported; GGUF is.")
+
+    def _name(self, config: str | None, gguf: str | None) -> str:
+        return str(gguf if self.is_gguf else config)
+
+    def _invalid(self, config: str | None, gguf: str | None, value: Any, kind: str) -> ModelError:
+        found = "missing" if value is None else repr(value)
+        return ModelError(f"The model's {self._name(config, gguf)} is {found}; it must be {kind}.")
+
+
+def _flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Make nested settings available as `outer.inner` too."""
+    flat = dict(values)
+    for outer, value in values.items():
+        if isinstance(value, dict):
+            flat |= {f"{outer}.{inner}": item for inner, item in _flatten(value).items()}
+    return flat

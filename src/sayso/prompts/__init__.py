@@ -1,0 +1,1 @@
+"""From texts and conversations to the tokens that a model is given."""

@@ -1,0 +1,133 @@
+"""From a conversation to a prompt, and to what is needed to constrain and read the reply."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sayso.engine.request import Prompt
+from sayso.errors import RequestError
+from sayso.prompts import tools
+from sayso.prompts.raw import RawPrompts
+from sayso.prompts.reply_grammar import ReplyGrammar, marker_tokens
+from sayso.prompts.template import ChatTemplate
+from sayso.sampling.grammar import Grammar
+from sayso.text.reply_parser import END_THINK, THINK, CallFormat, Thinking
+from sayso.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conversation:
+    """Messages and tools are in the shapes that transformers gives to templates."""
+
+    messages: Sequence[Mapping[str, Any]]
+    tools: Sequence[Mapping[str, Any]] = ()
+    callable: Sequence[Mapping[str, Any]] = ()  # the functions that this reply may call
+    must_call: bool = False
+    parallel_calls: bool = True
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    add_generation_prompt: bool = True
+    continue_final_message: bool = False
+
+
+class Turn(NamedTuple):
+    prompt: Prompt
+    grammar: Grammar | None
+    thinking: Thinking
+    calls: CallFormat | None
+    shown_controls: frozenset[int]
+
+
+class ChatPrompts:
+    def __init__(self, vocabulary: Vocabulary, raw: RawPrompts, sources: Mapping[str, str]) -> None:
+        self._vocabulary = vocabulary
+        self._raw = raw
+        self._markers = marker_tokens(vocabulary)
+        self._templates = {
+            name: ChatTemplate(source, vocabulary.named_spellings)
+            for name, source in sources.items()
+            if name in ("default", "tool_use")
+        }
+        self.source = sources.get("default")
+
+    def text(self, conversation: Conversation) -> str:
+        return self._vocabulary.unshield(self._render(conversation))
+
+    def tokens(self, conversation: Conversation, wrap: bool = False) -> list[int]:
+        return self._vocabulary.encode(self._render(conversation), wrap=wrap)
+
+    def build(
+        self,
+        conversation: Conversation,
+        grammar: Grammar | None = None,
+        *,
+        wrap: bool = False,
+        heal: bool = False,
+    ) -> Turn:
+        text = self._render(conversation)
+        tokens = self._raw.encode(text, wrap=wrap, param="messages")
+        prompt = Prompt(tokens=tuple(tokens))
+        if conversation.continue_final_message:
+            prompt = self._raw.finish(tokens, text, heal)
+
+        source = self._template(conversation).source
+        thinking = self._thinking(conversation, text, source)
+        format = (tools.native_format(source) or tools.HERMES) if conversation.tools else None
+        grammar = ReplyGrammar(self._vocabulary, thinking, format).build(
+            grammar, conversation.callable, conversation.must_call, conversation.parallel_calls
+        )
+        if thinking == "no" and grammar is None and not conversation.continue_final_message:
+            thinking = "possible"  # a model can think without its template saying so
+        calls = format if conversation.callable else None
+        return Turn(prompt, grammar, thinking, calls, self._markers)
+
+    def _thinking(self, conversation: Conversation, text: str, source: str) -> Thinking:
+        if conversation.continue_final_message:
+            begun = conversation.messages[-1]["content"]
+            return "open" if begun.rfind(THINK) > begun.rfind(END_THINK) else "no"
+        if text.rstrip().endswith(THINK):
+            return "open"
+        return "possible" if END_THINK in source and not text.rstrip().endswith(END_THINK) else "no"
+
+    def _template(self, conversation: Conversation) -> ChatTemplate:
+        name = "tool_use" if conversation.tools and "tool_use" in self._templates else "default"
+        if name not in self._templates:
+            raise RequestError(
+                "This model has no chat template: use completions, or give one with "
+                "--chat-template FILE.",
+                "messages",
+            )
+        return self._templates[name]
+
+    def _render(self, conversation: Conversation) -> str:
+        """Only the template's own control tokens are left unshielded."""
+        template = self._template(conversation)
+        messages, offered = list(conversation.messages), list(conversation.tools)
+        format = tools.native_format(template.source)
+        if format is None:
+            messages, offered = tools.as_plain_messages(messages, offered), []
+        elif format is tools.MISTRAL:
+            messages = [tools.with_short_ids(message) for message in messages]
+
+        end = secrets.token_hex(16)
+        if conversation.continue_final_message:
+            messages[-1] = {**messages[-1], "content": f"{messages[-1]['content']}{end} "}
+        variables = {
+            **conversation.variables,
+            "tools": offered or None,
+            "add_generation_prompt": conversation.add_generation_prompt,
+        }
+        text = template.render(self._shield(messages), self._shield(variables))
+        if not conversation.continue_final_message:
+            return text
+        text, found, rest = text.partition(end)
+        if not found:
+            raise RequestError("The chat template leaves out the final message.", "messages")
+        return text if rest.startswith(" ") else text.rstrip()  # as the template trims it
+
+    def _shield(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._vocabulary.shield(value)
+        if isinstance(value, Mapping):
+            return {self._shield(key): self._shield(item) for key, item in value.items()}
+        return [self._shield(item) for item in value] if isinstance(value, list) else value

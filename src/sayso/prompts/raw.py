@@ -1,0 +1,64 @@
+"""Prompts that are given as they are: a text, or token ids."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+
+from sayso.engine.request import Notice, Prompt
+from sayso.errors import ContextOverflow
+from sayso.text.vocabulary import Vocabulary
+
+_TRAILING_SPACE = Notice(
+    "trailing_space",
+    "The prompt ends in a space, which the model expects at the start of the next word, so the "
+    'reply may be poor. Remove the space, or send "token_healing": true.',
+)
+
+
+class RawPrompts:
+    def __init__(self, vocabulary: Vocabulary, context_size: int) -> None:
+        self._vocabulary = vocabulary
+        self._context_size = context_size
+
+    def build(
+        self, prompt: str | Sequence[int], *, wrap: bool = True, heal: bool = False
+    ) -> Prompt:
+        if not isinstance(prompt, str):
+            return Prompt(tokens=tuple(prompt))
+        tokens = self.encode(prompt, wrap=wrap)
+        if not tokens:  # the start of a document
+            named = self._vocabulary.conventions.named
+            tokens = [named[role] for role in ("bos", "eos") if role in named][:1]
+        return self.finish(tokens, prompt, heal)
+
+    def encode(self, text: str, *, wrap: bool, param: str = "prompt") -> list[int]:
+        """Refuses a text that is far too long after a look at its start."""
+        for size in (16 * self._context_size, 128 * self._context_size):
+            if len(text) > 2 * size:
+                count = len(self._vocabulary.encode(text[:size], wrap=False))
+                if count > self._context_size:
+                    raise ContextOverflow(count, self._context_size, param, at_least=True)
+        return self._vocabulary.encode(text, wrap=wrap)
+
+    def finish(self, tokens: Sequence[int], text: str, heal: bool) -> Prompt:
+        """Heal the last token of a text, or else warn if it is a space."""
+        if heal and len(tokens) > 1 and (healed := self._unfinished(tokens[-1], text)):
+            return Prompt(tokens=tuple(tokens[:-1]), healed=healed)
+        return Prompt(tokens=tuple(tokens), warnings=(_TRAILING_SPACE,) * text.endswith(" "))
+
+    def _unfinished(self, token: int, text: str) -> str:
+        """The token's text, if a longer token begins with it."""
+        piece = self._vocabulary.piece(token)
+        spelled = piece.decode(errors="replace")
+        if token in self._vocabulary.controls or not text.endswith(spelled) or "\ufffd" in spelled:
+            return ""
+        after = bisect_right(self._sorted_pieces, piece)
+        following = self._sorted_pieces[after : after + 1]
+        return spelled if following and following[0].startswith(piece) else ""
+
+    @cached_property
+    def _sorted_pieces(self) -> list[bytes]:
+        controls = self._vocabulary.controls
+        return sorted(
+            piece for id, piece in enumerate(self._vocabulary.pieces) if id not in controls
+        )

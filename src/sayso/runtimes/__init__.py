@@ -1,0 +1,1 @@
+"""What computes a step, and remembers the tokens that came before it."""

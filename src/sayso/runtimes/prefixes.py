@@ -1,0 +1,51 @@
+"""Finding, among many token sequences, the one that shares most with another."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Generic, Protocol, TypeVar
+
+
+def common_prefix(a: Sequence[int], b: Sequence[int]) -> int:
+    """Both must be of one type. Halving keeps the comparisons in C."""
+    low, high = 0, min(len(a), len(b))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if a[low:middle] == b[low:middle] else (low, middle - 1)
+    return low
+
+
+class Keyed(Protocol):
+    @property
+    def tokens(self) -> tuple[int, ...]: ...
+
+
+Entry = TypeVar("Entry", bound=Keyed)
+_TOKENS = attrgetter("tokens")
+
+
+class PrefixIndex(Generic[Entry]):
+    """Entries in the order of their tokens, where the best match is always a neighbour."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+
+    def add(self, entry: Entry) -> None:
+        self.entries.insert(self._place(entry.tokens), entry)
+
+    def remove(self, entry: Entry) -> None:
+        del self.entries[self.entries.index(entry, self._place(entry.tokens))]
+
+    def closest(self, tokens: tuple[int, ...]) -> tuple[Entry | None, int]:
+        """The entry with the longest common prefix, and that length."""
+        place = self._place(tokens)
+        best, longest = None, 0
+        for entry in reversed(self.entries[max(place - 1, 0) : place + 1]):
+            if entry.tokens == tokens:
+                return entry, len(tokens)
+            if (length := common_prefix(entry.tokens, tokens)) > longest:
+                best, longest = entry, length
+        return best, longest
+
+    def _place(self, tokens: tuple[int, ...]) -> int:
+        return bisect_left(self.entries, tokens, key=_TOKENS)

@@ -1,0 +1,70 @@
+"""Descriptions of the texts that a reply may be, in the form that llguidance compiles."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from llguidance import regex_to_lark
+
+ANY_TEXT = "/(?s:.*)/"
+
+# With free whitespace, a small model can emit it forever, and far fewer tokens are forced.
+_FIXED_SEPARATORS = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+
+
+@dataclass(frozen=True)
+class Grammar:
+    kind: str  # llguidance's name for the syntax
+    source: str
+    parts: tuple["Grammar", ...] = ()  # the grammars to which the source refers
+    param: str | None = None  # the field of the request that it came from
+
+    @cached_property
+    def reference(self) -> str:
+        """How a Lark grammar names this one."""
+        return f"@g{hashlib.sha256(f'{self.kind}{self.source}'.encode()).hexdigest()[:16]}"
+
+    def serialize(self) -> str:
+        grammars = {grammar.reference: grammar for grammar in self._with_parts()}
+        return json.dumps({"grammars": [grammar._entry() for grammar in grammars.values()]})
+
+    def _with_parts(self) -> Iterator["Grammar"]:
+        yield self
+        for part in self.parts:
+            yield from part._with_parts()
+
+    def _entry(self) -> dict[str, Any]:
+        source = json.loads(self.source) if self.kind == "json_schema" else self.source
+        return {"name": self.reference.removeprefix("@"), self.kind: source}
+
+
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def lark(source: str, *parts: Grammar, param: str | None = None) -> Grammar:
+    inherited = next((part.param for part in parts if part.param), None)
+    return Grammar("lark_grammar", source, parts, param or inherited)
+
+
+def regex(pattern: str, param: str | None = None) -> Grammar:
+    return lark(f"start: /{regex_to_lark(pattern, '') or '(?:)'}/", param=param)
+
+
+def choice(options: Sequence[str], param: str | None = None) -> Grammar:
+    return lark(f"start: CHOICE\nCHOICE: {' | '.join(map(literal, options))}", param=param)
+
+
+def json_schema(schema: Mapping[str, Any], param: str | None = None) -> Grammar:
+    # A schema's own x-guidance is replaced: `lenient` there would switch enforcement off.
+    source = json.dumps({**schema, "x-guidance": _FIXED_SEPARATORS})
+    return Grammar("json_schema", source, param=param)
+
+
+def after_text(text: str, grammar: Grammar | None) -> Grammar:
+    if grammar is None:
+        return lark(f"start: {literal(text)} {ANY_TEXT}")
+    return lark(f"start: {literal(text)} {grammar.reference}", grammar)

@@ -1,0 +1,1 @@
+"""HTTP: carrying the dialects' routes."""

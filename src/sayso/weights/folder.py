@@ -1,0 +1,64 @@
+"""Models as transformers saves them: config.json beside one or more safetensors files."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from sayso.errors import ModelError
+from sayso.weights.checkpoint import FLOAT_TYPES, Checkpoint, Tensor
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A settings file of a model. One that does not exist has no settings."""
+    try:
+        settings = json.loads(path.read_bytes()) if path.exists() else {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise ModelError(f"Cannot read {path}: {error}.") from error
+    if not isinstance(settings, dict):
+        raise ModelError(f"{path} must hold a JSON object.")
+    return settings
+
+
+def read_folder(folder: Path) -> Checkpoint:
+    if shards := read_json(folder / "model.safetensors.index.json").get("weight_map"):
+        files = sorted({folder / Path(str(name)).name for name in shards.values()})
+    else:
+        files = sorted(folder.glob("model*.safetensors"))
+    if not files:
+        raise ModelError(
+            f"{folder} has no model.safetensors; sayso reads safetensors and GGUF, never pickles."
+        )
+    if not (config := read_json(folder / "config.json")):
+        raise ModelError(f"{folder} has no config.json.")
+    return Checkpoint(
+        format="safetensors",
+        files=tuple(files),
+        architecture=str(config.get("model_type")),
+        settings=config,
+        tensors={name: tensor for file in files for name, tensor in read_tensors(file).items()},
+    )
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        file: Any = safe_open(path, "numpy", backend="pread")
+    except FileNotFoundError:
+        raise ModelError(f"{path} is missing.") from None
+    except (SafetensorError, OSError) as error:
+        raise ModelError(f"{path} is cut off or damaged ({error}): download it again.") from error
+    return {name: _describe(file, name) for name in file.offset_keys()}
+
+
+def _describe(file: Any, name: str) -> Tensor:
+    def read() -> NDArray[np.uint8]:
+        return np.asarray(file.get_tensor(name)).reshape(-1).view(np.uint8)
+
+    view = file.get_slice(name)
+    type, shape = view.get_dtype(), tuple(view.get_shape())
+    item_size = np.dtype(FLOAT_TYPES.get(type, np.uint8)).itemsize
+    return Tensor(name, type, shape, math.prod(shape) * item_size, read)

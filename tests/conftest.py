@@ -1,0 +1,47 @@
+import httpx2
+import pytest
+from hypothesis import settings
+from openai import OpenAI
+
+import sayso
+from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_model
+from sayso.weights.locate import locate
+from tests.support.serving import serving
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def smollm_folder():
+    return locate(DEFAULT_MODEL).checkpoint.files[0].parent
+
+
+@pytest.fixture(scope="session")
+def loaded(smollm_folder):
+    loaded = load_model(smollm_folder, LoadSettings(context_size=2048))
+    yield loaded
+    loaded.engine.close()
+
+
+@pytest.fixture(scope="session")
+def model(loaded):
+    return sayso.Model(loaded)
+
+
+@pytest.fixture(scope="session")
+def url(loaded):
+    with serving(loaded) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def client(url):
+    with OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0, timeout=120) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def http(url):
+    with httpx2.Client(base_url=url, timeout=120) as http:
+        yield http

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sayso._kernels import Processor
+from tests.support.programs import Bench, normal
+
+LENGTH = 330
+PAGES = [7, 2, 9, 0, 4, 5]
+
+
+class Attention:
+    def __init__(self, processor, heads=6, kv_heads=2, size=64, window=0, causal=True, norm=False):
+        self.shape = heads, kv_heads, size, window, causal
+        # The last row is NaN, for leaving poison in pages.
+        self.inputs = [
+            normal(n, LENGTH + 1, count * size)
+            for n, count in enumerate((heads, kv_heads, kv_heads))
+        ]
+        for rows in self.inputs:
+            rows[-1] = np.nan
+        self.inputs[0] *= 3
+        self.frequencies = (100.0 ** -np.linspace(0, 1, size // 2)).astype(np.float32)
+        self.norms = normal(5, 2, size) if norm else (None, None)
+        self.bench = bench = Bench(processor, causal)
+        program = bench.program
+        out = program.buffer(heads * size)
+        buffers = [bench.input(rows) for rows in self.inputs]
+        rotation = program.rotation(self.frequencies)
+        program.attend(
+            *buffers, out, heads, kv_heads, size**-0.5, window, rotation, *self.norms, 1e-6
+        )
+        bench.output(out, heads * size)
+        program.allocate_pages(16)
+
+    def in_chunks(self, *sizes):
+        starts = np.cumsum([0, *sizes]).tolist()
+        chunks = zip(starts, [*starts[1:], LENGTH], strict=True)
+        return np.concatenate([self.bench.run((range(a, b), a, PAGES)) for a, b in chunks])
+
+    def twin(self):
+        heads, kv_heads, size, window, causal = self.shape
+        q, k, v = (
+            rows[:LENGTH].astype(np.float64).reshape(LENGTH, -1, size) for rows in self.inputs
+        )
+        q, k = self._turn(q, self.norms[0]), self._turn(k, self.norms[1])
+        k, v = (np.repeat(x, heads // kv_heads, axis=1) for x in (k, v))
+        scores = q.swapaxes(0, 1) @ k.transpose(1, 2, 0) * size**-0.5
+        back = np.arange(LENGTH)[:, None] - np.arange(LENGTH)
+        scores[:, (causal & (back < 0)) | (back >= (window or LENGTH))] = -np.inf
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        mixed = weights / weights.sum(-1, keepdims=True) @ v.swapaxes(0, 1)
+        return mixed.swapaxes(0, 1).reshape(LENGTH, -1)
+
+    def _turn(self, x, norm):
+        if norm is not None:
+            x = x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-6) * norm
+        angles = np.arange(LENGTH)[:, None, None] * self.frequencies.astype(np.float64)
+        first, second = np.split(x, 2, axis=-1)
+        turned = (first + 1j * second) * np.exp(1j * angles)
+        return np.concatenate([turned.real, turned.imag], axis=-1)
+
+
+SHAPES = [
+    {},
+    {"heads": 2, "kv_heads": 2, "size": 32, "causal": False},
+    {"heads": 7, "kv_heads": 1, "size": 96, "window": 100},
+    {"heads": 2, "kv_heads": 1, "size": 256, "norm": True, "window": 5},
+]
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_attention_matches_its_twin(processor, shape):
+    attention = Attention(processor, **shape)
+
+    assert_allclose(attention.in_chunks(), attention.twin(), atol=4e-3)
+
+
+@pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[2]], ids=str)
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_chunks_and_threads_change_no_bit(isa, shape, threads):
+    whole = Attention(Processor(isa, 1), **shape).in_chunks()
+    attention = Attention(Processor(isa, threads), **shape)
+
+    assert_array_equal(attention.in_chunks(1, 62, 1, 1, 70, 3, 160, *[1] * 20, 2, 5), whole)
+
+
+def test_stale_contents_of_a_page_change_no_bit(processor):
+    attention = Attention(processor)
+    clean = attention.in_chunks(5, 100)
+    attention.bench.run(([LENGTH] * 384, 0, PAGES))
+
+    assert_array_equal(attention.in_chunks(5, 100), clean)
+
+
+def test_sequences_that_share_pages_get_their_own_answers(processor):
+    attention = Attention(processor)
+    attention.in_chunks()
+    feeds = []
+    for n, page in enumerate((10, 11, 12, 13)):
+        attention.bench.program.copy_page(PAGES[4], page)
+        feeds.append((range(n, 2 * n + 1), 260 + 9 * n, [*PAGES[:4], page]))
+    alone = np.concatenate([attention.bench.run(feed) for feed in feeds])
+
+    assert_array_equal(attention.bench.run(*feeds), alone)
+
+
+@pytest.mark.parametrize(
+    "feed",
+    [
+        ([LENGTH + 1], 0, [0]),
+        ([-1], 0, [0]),
+        ([0], -1, [0]),
+        ([0], 64, [0]),
+        ([0], 2**31 - 1, [0]),
+        ([0], 0, [16]),
+        ([0], 0, [-1]),
+        ([], 0, [0]),
+        ([0] * 513, 0, list(range(9))),
+    ],
+    ids=lambda feed: str(feed)[:30],
+)
+def test_an_index_out_of_range_never_reaches_a_kernel(processor, feed):
+    with pytest.raises(ValueError):
+        Attention(processor).bench.run(feed)

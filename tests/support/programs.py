@@ -1,0 +1,59 @@
+"""Running one kernel: its inputs go in as embedding tables, and its result comes out as states."""
+
+import gguf
+import numpy as np
+
+from sayso._kernels import Program, WeightType
+
+# Where each type keeps its f16 scales. Any other bytes are valid at random.
+_SCALE_OFFSETS = {"Q4_1": (0, 2), "Q5_1": (0, 2), "Q4_K": (0, 2), "Q5_K": (0, 2), "Q6_K": (208,)}
+FLOAT_TYPES = ("F32", "F16", "BF16")
+
+
+def normal(seed, *shape):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def random_matrix(type, outputs, inputs, seed=0):
+    """Its bytes, and its values as the `gguf` package reads them."""
+    kind = gguf.GGMLQuantizationType[type]
+    if type in FLOAT_TYPES:
+        data = gguf.quantize(normal(seed, outputs, inputs), kind)
+    else:
+        group, size = gguf.GGML_QUANT_SIZES[kind]
+        random = np.random.default_rng(seed)
+        data = random.integers(256, size=(outputs * inputs // group, size), dtype=np.uint8)
+        for offset in _SCALE_OFFSETS.get(type, (0,)):
+            scales = random.normal(0, 0.01, (len(data), 1)).astype(np.float16)
+            data[:, offset : offset + 2] = scales.view(np.uint8)
+        data = data.reshape(outputs, -1)
+    data = data.view(np.uint8)
+    return data.reshape(-1), gguf.dequantize(data, kind)
+
+
+class Bench:
+    def __init__(self, processor, causal=True):
+        self.program = Program(processor, 512, causal)
+
+    def matrix(self, values, quantize=False):
+        data = values.reshape(-1).view(np.uint8)
+        return self.program.matrix(WeightType.F32, *values.shape, data, quantize)
+
+    def input(self, rows):
+        buffer = self.program.buffer(rows.shape[1])
+        self.program.embed(self.matrix(rows), buffer)
+        return buffer
+
+    def output(self, buffer, width):
+        self.program.emit_states(buffer)
+        self._width = width
+
+    def run(self, *feeds):
+        """Each feed is (the numbers of its input rows, its first position, its pages)."""
+        states = np.empty((sum(len(feed[0]) for feed in feeds), self._width), np.float32)
+        batch = [(list(rows), start, pages, len(rows), True) for rows, start, pages in feeds]
+        self.program.run(batch, np.empty(0, np.float32), states)
+        return states
+
+    def rows(self, rows):
+        return self.run((rows, 0, []))
