@@ -1,0 +1,1 @@
+"""Measure sayso against llama.cpp's servers, over HTTP, on one model file."""

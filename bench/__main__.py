@@ -1,0 +1,107 @@
+"""Race sayso against llama-server on one GGUF file, and print a Markdown table."""
+
+import argparse
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+from bench import facts, results
+from bench.contest import Lineup, measure
+from bench.errors import BenchError
+from bench.workloads import WORKLOADS, Workload
+
+
+def main() -> int:
+    args = parse_arguments()
+    # By default SIGTERM skips the clean-up, and would leave the servers running.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    lineup = Lineup(
+        model=args.model, threads=args.threads, llama_server=args.peer, score_python=args.score_peer
+    )
+    about = facts.gather(lineup)
+    found: list[results.Result] = []
+    failures: list[str] = []
+    for workload in args.workloads:
+        rounds = args.rounds or workload.rounds
+        try:
+            found.append(measure(lineup, workload, rounds, args.settings.get(workload.name)))
+        except BenchError as error:
+            failures.append(f"FAILED {workload.name}: {error}")
+            print(failures[-1], *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        else:
+            # After every workload, so that an interrupted run keeps its trials.
+            if args.json:
+                args.json.write_text(results.to_json(about, found))
+    print(results.to_markdown(about, found), *failures, sep="\n\n")
+    return 1 if failures else 0
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    add = parser.add_argument
+    add("model", type=_file, help="the GGUF file that every server loads")
+    add("--peer", type=_program, required=True, metavar="PATH", help="llama-server")
+    add("--score-peer", type=_program, metavar="PATH", help="a Python with llama_cpp.server")
+    add("--workloads", type=_workloads, metavar="A,B", help=f"default: {', '.join(WORKLOADS)}")
+    add("--rounds", type=_positive, metavar="N", help="default: 3, and 1 for score")
+    add("--threads", type=_positive, default=facts.usable_cores(), metavar="N", help="default: all")
+    add("--json", type=Path, metavar="FILE", help="write every round and trial here")
+    add(
+        "--settings",
+        type=_earlier_settings,
+        default={},
+        metavar="FILE",
+        help="skip the trial for workloads in this earlier --json file, and reuse its settings",
+    )
+    args = parser.parse_args()
+    if args.workloads is None:
+        args.workloads = [each for each in WORKLOADS.values() if _has_peer(each, args)]
+    elif not all(_has_peer(each, args) for each in args.workloads):
+        parser.error("score needs --score-peer, since llama-server cannot score a prompt")
+    if args.json and not args.json.parent.is_dir():
+        parser.error(f"{args.json.parent} is not a folder")
+    return args
+
+
+def _has_peer(workload: Workload, args: argparse.Namespace) -> bool:
+    return args.score_peer is not None or not workload.needs_echo
+
+
+def _file(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a file")
+    return Path(text)
+
+
+def _program(text: str) -> Path:
+    if (path := shutil.which(text)) is None:
+        raise argparse.ArgumentTypeError(f"{text} is not a program")
+    return Path(path).absolute()
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive integer")
+    return int(text)
+
+
+def _workloads(text: str) -> list[Workload]:
+    try:
+        return [WORKLOADS[name] for name in text.split(",")]
+    except KeyError as error:
+        raise argparse.ArgumentTypeError(f"{error} is not among {', '.join(WORKLOADS)}") from error
+
+
+def _earlier_settings(text: str) -> dict[str, str]:
+    try:
+        return results.settings_in(_file(text).read_text())
+    except (ValueError, KeyError, TypeError) as error:
+        raise argparse.ArgumentTypeError(f"{text} was not written by --json") from error
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("Interrupted.")

@@ -1,0 +1,30 @@
+"""The settings that a peer is tried with, likeliest winner first: later ones can be cut short."""
+
+
+def _either_attention(*settings: str) -> tuple[str, ...]:
+    return tuple(f"{flags} -fa {state}" for flags in settings for state in ("on", "off"))
+
+
+def _separate(slots: int) -> str:
+    # Fresh text never comes back, so saving finished prompts would only cost the peer time.
+    return f"-np {slots} -no-kvu --cache-ram 0"
+
+
+def _unified(slots: int) -> str:
+    # Here the prompt cache stays on, since it also clears idle slots out of the shared buffer.
+    return f"-np {slots} -kvu"
+
+
+def _drafting(lookup: int, draft: int) -> str:
+    sizes = f"--spec-ngram-simple-size-n {lookup} --spec-ngram-simple-size-m {draft}"
+    return f"{_separate(1)} --spec-type ngram-simple {sizes}"
+
+
+ONE_USER = _either_attention(_separate(1))
+CROWD = _either_attention(_separate(16), _unified(16), _separate(1))
+SHARED = _either_attention(_separate(1), _unified(16), _separate(16))
+# llama-server refuses an `n` above its number of slots.
+FANOUT = _either_attention(_unified(8), _separate(8))
+EDIT = _either_attention(_drafting(4, 16), _drafting(12, 48), _separate(1))
+# llama-cpp-python spends its time sorting logits in Python, which none of its settings changes.
+SCORE = ("--flash_attn true --verbose false",)

@@ -1,0 +1,108 @@
+"""One workload from start to finish: the peer's trial, then alternating rounds."""
+
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import servers
+from bench.calls import Call, Unit
+from bench.client import PATIENCE_SECONDS, Client, Timing, TooSlowError
+from bench.errors import BenchError
+from bench.prose import Prose
+from bench.results import Result
+from bench.workloads import Round, Workload, warm_up
+
+# Worker threads spin for a moment after a reply, which would be taken from the other server.
+SETTLE_SECONDS = 0.25
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lineup:
+    """The programs that compete, and what they are all given."""
+
+    model: Path
+    threads: int
+    llama_server: Path
+    score_python: Path | None
+
+    def sayso(self, workload: Workload) -> servers.Server:
+        return servers.sayso(self.model, self.threads, workload.context)
+
+    def peer(self, workload: Workload, settings: str) -> servers.Server:
+        given = (self.model, self.threads, workload.context, settings)
+        if not workload.needs_echo:
+            return servers.llama_server(self.llama_server, *given)
+        if self.score_python is None:
+            raise BenchError("This workload needs --score-peer.")
+        return servers.llama_cpp_python(self.score_python, *given)
+
+
+def measure(lineup: Lineup, workload: Workload, rounds: int, settings: str | None) -> Result:
+    """Race newly started servers. Without `settings`, a trial finds the peer's best."""
+    trial: dict[str, float | None] = {}
+    with servers.running(lineup.sayso(workload)) as sayso:
+        prose = Prose(sayso.count_tokens)
+        opener = warm_up(prose)
+        if settings is None:
+            trial = _try_candidates(lineup, workload, opener, workload.build(prose))
+            settings = max(trial, key=lambda candidate: trial[candidate] or 0)
+        with servers.running(lineup.peer(workload, settings)) as peer:
+            plan = [workload.build(prose) for _ in range(rounds)]
+            rates = _alternate((sayso, peer), workload, opener, plan)
+    return Result(
+        workload=workload.name,
+        unit=workload.unit,
+        sayso_rates=rates[sayso],
+        peer_rates=rates[peer],
+        peer=peer.name,
+        settings=settings,
+        trial=trial,
+    )
+
+
+def _try_candidates(
+    lineup: Lineup, workload: Workload, opener: Call, round_: Round
+) -> dict[str, float | None]:
+    """Each candidate's rate on the same round, or None once it was sure to lose."""
+    trial: dict[str, float | None] = dict.fromkeys(workload.candidates)
+    if len(trial) == 1:
+        return trial
+    fastest = PATIENCE_SECONDS
+    for settings in trial:
+        with servers.running(lineup.peer(workload, settings)) as peer:
+            peer.run([opener], Unit.OUTPUT_TOKENS)
+            try:
+                timing = _play(peer, round_, workload.unit, patience=fastest)
+            except TooSlowError:
+                _announce(workload, f"trial of {settings}: slower, cut short")
+                continue
+        fastest = min(fastest, timing.seconds)
+        trial[settings] = timing.rate
+        _announce(workload, f"trial of {settings}: {timing.rate:.2f}")
+    return trial
+
+
+def _alternate(
+    clients: tuple[Client, Client], workload: Workload, opener: Call, plan: list[Round]
+) -> dict[Client, list[float]]:
+    rates: dict[Client, list[float]] = {client: [] for client in clients}
+    for client in clients:
+        client.run([opener], Unit.OUTPUT_TOKENS)
+    for number, round_ in enumerate(plan, start=1):
+        # The lead changes hands, so that a drift in the machine's speed favours neither.
+        for client in clients if number % 2 else reversed(clients):
+            rate = _play(client, round_, workload.unit).rate
+            rates[client].append(rate)
+            _announce(workload, f"round {number}, {client.name}: {rate:.2f}")
+    return rates
+
+
+def _play(client: Client, round_: Round, unit: Unit, patience: float = PATIENCE_SECONDS) -> Timing:
+    client.run(round_.untimed, unit)
+    time.sleep(SETTLE_SECONDS)
+    return client.run(round_.calls, unit, round_.users, patience)
+
+
+def _announce(workload: Workload, news: str) -> None:
+    print(f"{workload.name}: {news}", file=sys.stderr)

@@ -1,0 +1,110 @@
+"""The benchmark's own logic: fresh text, honest counting and the report."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from bench import results, servers
+from bench.calls import Call, Unit, credit
+from bench.errors import BenchError
+from bench.prose import Prose
+from bench.workloads import WORKLOADS, Workload
+
+
+def count_words(text: str) -> int:
+    return len(text.split())
+
+
+def reply(prompt: int = 30, output: int = 8, **choice: object) -> bytes:
+    usage = {"prompt_tokens": prompt, "completion_tokens": output}
+    return json.dumps({"choices": [choice], "usage": usage}).encode()
+
+
+def stream(*events: bytes) -> bytes:
+    return b"".join(b"data: " + event + b"\n\n" for event in events)
+
+
+RESULT = results.Result(
+    workload="decode",
+    unit=Unit.OUTPUT_TOKENS,
+    sayso_rates=[180, 200, 220],
+    peer_rates=[90, 50, 88],
+    peer="llama-server",
+    settings="-np 1",
+    trial={"-np 1": 90.0, "-np 16": None},
+)
+
+
+def test_passages_never_open_alike_even_after_the_text_wraps_around() -> None:
+    prose = Prose(count_words)
+
+    passages = [prose.passage(2000).split() for _ in range(60)]
+
+    assert {len(words) for words in passages} == {2000}
+    assert len({words[0] for words in passages}) == len(passages)
+
+
+def test_a_passage_is_measured_by_the_tokenizer_it_was_given() -> None:
+    passage = Prose(len).passage(500)
+
+    assert len(passage.rsplit(" ", 1)[0]) < 500 <= len(passage)
+
+
+@pytest.mark.parametrize("workload", WORKLOADS.values(), ids=list(WORKLOADS))
+def test_rounds_are_reproducible_fresh_and_fit_their_context(workload: Workload) -> None:
+    prose = Prose(count_words)
+    first, second = workload.build(prose), workload.build(prose)
+
+    assert first == workload.build(Prose(count_words))
+    assert not any(call in first.calls for call in second.calls)
+    for call in first.calls:
+        assert call.prompt_tokens + int(str(call.body["max_tokens"])) < workload.context
+
+
+def test_work_is_what_the_reply_reports() -> None:
+    call = Call(body={}, prompt_tokens=30, output_tokens=8)
+
+    assert credit(call, reply(prompt=31), Unit.PROMPT_TOKENS) == 31
+    assert credit(call, reply(), Unit.OUTPUT_TOKENS) == 8
+
+
+def test_a_stream_is_counted_from_its_usage_event() -> None:
+    payload = stream(b'{"choices": [{"text": "a"}], "usage": null}', reply(), b"[DONE]")
+
+    assert credit(Call(body={"stream": True}), payload, Unit.OUTPUT_TOKENS) == 8
+
+
+@pytest.mark.parametrize(
+    ("call", "payload", "complaint"),
+    [
+        (Call(body={}, output_tokens=9), reply(), "8 output tokens"),
+        (Call(body={}, prompt_tokens=31), reply(), "30 prompt tokens"),
+        (Call(body={}, cached_tokens=29), reply(), "0 cached tokens"),
+        (Call(body={}, logprobs=8), reply(logprobs=None), "0 logprobs"),
+        (Call(body={}, json_fields=("a", "b")), reply(message={"content": '{"a": 1}'}), "fields"),
+        (Call(body={}, json_fields=("a",)), reply(message={"content": '{"a": '}), "Malformed"),
+        (Call(body={}), b'{"choices": []}', "Malformed"),
+        (Call(body={"stream": True}), stream(reply()), "stream ended"),
+        (Call(body={"stream": True}), stream(b'{"error": "full"}', b"[DONE]"), "full"),
+    ],
+)
+def test_doing_less_than_asked_earns_nothing(call: Call, payload: bytes, complaint: str) -> None:
+    with pytest.raises(BenchError, match=complaint):
+        credit(call, payload, Unit.OUTPUT_TOKENS)
+
+
+def test_every_slot_of_the_peer_gets_the_whole_context() -> None:
+    server = servers.llama_server(Path("llama-server"), Path("m.gguf"), 2, 1024, "-np 16 -kvu")
+
+    assert server.command[-2:] == ("-c", "16384")
+
+
+def test_the_ratio_pairs_each_round_with_its_twin() -> None:
+    table = results.to_markdown({}, [RESULT])
+
+    assert "| 200 ±10% | 88 ±23% | **2.50x** (2.00 to 4.00) | 3 | llama-server `-np 1` |" in table
+
+
+def test_a_later_run_can_reuse_the_settings() -> None:
+    assert results.settings_in(results.to_json({}, [RESULT])) == {"decode": "-np 1"}
