@@ -7,6 +7,7 @@ class Judge:
     def __init__(self, vocabulary):
         self.vocabulary = vocabulary
         self.compiler = Compiler(vocabulary, len(vocabulary.pieces))
+        self._controls = [vocabulary.piece(id) for id in vocabulary.controls]
         self._ids = {piece: id for id, piece in enumerate(vocabulary.pieces)}
 
     def accepts(self, grammar, text):
@@ -15,7 +16,11 @@ class Judge:
         rest = text.encode()
         while rest and not constraint.is_complete:
             mask = constraint.allowed()
-            starts = [self._ids.get(rest[:size]) for size in range(min(len(rest), 32), 0, -1)]
+            # A token must not run into the spelling of a control token.
+            longest = min(
+                [32, *(at for control in self._controls if (at := rest.find(control)) > 0)]
+            )
+            starts = [self._ids.get(rest[:size]) for size in range(longest, 0, -1)]
             token = next((id for id in starts if id is not None and _has(mask, id)), None)
             if token is None:
                 return False

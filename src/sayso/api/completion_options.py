@@ -6,7 +6,7 @@ from typing import Annotated, cast
 
 from pydantic import Field
 
-from sayso import limits
+import sayso.limits as limits
 from sayso.api.loaded import LoadedModel
 from sayso.api.options import Alternatives, Options, TokenIds
 from sayso.engine.request import Prompt, Request
@@ -20,7 +20,7 @@ def each_text(texts: Texts) -> Sequence[str | list[int]]:
     """A list of numbers is one text; any other list is several."""
     if isinstance(texts, str) or not texts or isinstance(texts[0], int):
         return [cast(str | list[int], texts)]
-    return cast(list[str] | list[list[int]], texts)
+    return texts
 
 
 class CompletionOptions(Options):

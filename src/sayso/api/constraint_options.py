@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import from_json
 
-from sayso import limits
+import sayso.limits as limits
 from sayso.api.fields import Fields
 from sayso.errors import RequestError
 from sayso.sampling import grammar as grammars

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 from pydantic_core import from_json
 
-from sayso import limits
+import sayso.limits as limits
 from sayso.api.constraint_options import Schema, within_size
 from sayso.api.fields import Fields
 from sayso.errors import RequestError

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StrictInt
 
-from sayso import limits
+import sayso.limits as limits
 from sayso.api.constraint_options import ConstraintOptions
 from sayso.api.loaded import LoadedModel
 from sayso.engine.request import Prompt, Request

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sayso import _kernels
-from sayso._kernels import Cut
+from sayso._kernels import Cut, mask
 from sayso.errors import EngineError, RequestError
 from sayso.sampling.candidates import Candidates, Stage
 from sayso.sampling.filters import GREEDY_BELOW, MinP, Temperature, TopK, TopP
@@ -66,7 +65,7 @@ class Sampler:
         if allowed or banned or len(self._biased) or self._penalties:
             logits = raw.copy()
             if allowed:
-                _kernels.mask(logits, allowed)
+                mask(logits, allowed)
             if banned:
                 logits[list(banned)] = -np.inf
             logits[self._biased] += self._bias

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from sayso import limits
+import sayso.limits as limits
 from sayso.api.run import Run
 from sayso.dialects.openai.errors import error_body
 from sayso.dialects.route import Catalog, Result, Route, Stream, status_of

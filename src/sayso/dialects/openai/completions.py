@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sayso import limits
+import sayso.limits as limits
 from sayso.api.completion_options import CompletionOptions, each_text
 from sayso.api.loaded import LoadedModel
 from sayso.api.options import Count

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from sayso import limits
+import sayso.limits as limits
 from sayso.api.chat_options import ChatOptions
 from sayso.api.loaded import LoadedModel
 from sayso.api.run import Run

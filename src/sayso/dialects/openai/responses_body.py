@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from sayso import limits
+import sayso.limits as limits
 from sayso.api.constraint_options import NamedSchema
 from sayso.api.fields import Fields
 from sayso.api.messages import Content, Function, text_of
