@@ -20,7 +20,17 @@ def small(tmp_path, smollm_folder):
 
 def test_the_public_names_are_deliberate():
     assert [name for name in dir(sayso.Model) if name[0] != "_"] == [
-        *("chat", "close", "context_size", "detokenize", "generate", "name", "stream", "tokenize")
+        *(
+            "chat",
+            "close",
+            "context_size",
+            "detokenize",
+            "embed",
+            "generate",
+            "name",
+            "stream",
+            "tokenize",
+        )
     ]
 
 

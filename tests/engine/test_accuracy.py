@@ -24,11 +24,13 @@ def test_q8_0_stays_close_to_float32(model):
     assert mean_error(model, references(DEFAULT_MODEL)) <= 0.07
 
 
-def test_unquantized_weights_match_float32(smollm_folder):
-    cases = references(DEFAULT_MODEL)
-    with sayso.load(smollm_folder, quantize="none") as model:
+@pytest.mark.parametrize("name", [DEFAULT_MODEL, "openai-community/gpt2"])
+def test_unquantized_weights_match_float32(name):
+    cases = references(name)
+    with sayso.load(name, quantize="none") as model:
         assert mean_error(model, cases) <= 0.001
-        cases = [case for case in cases if case["greedy_ids"]]
+        # The reference continuations were made with token 0, GPT-2's "!", masked as padding.
+        cases = [case for case in cases if case["greedy_ids"] and 0 not in case["token_ids"]]
         prompts = [case["token_ids"] for case in cases]
         reply = model.generate(prompts, max_tokens=16, temperature=0, ignore_eos=True)
 

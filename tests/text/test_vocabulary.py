@@ -33,7 +33,7 @@ def test_a_lone_surrogate_is_refused(loaded):
         loaded.vocabulary.encode("a\ud800")
 
 
-@pytest.mark.parametrize("name", ["gpt-2"])
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "phi-3", "bert-bge"])
 def test_gguf_vocabularies_match_llama_cpp_id_for_id(name):
     path = shared(f"data/vocab/ggml-vocab-{name}.gguf")
     vocabulary = read_gguf_vocabulary(read_gguf(path).settings)

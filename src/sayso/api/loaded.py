@@ -7,6 +7,7 @@ from dataclasses import replace
 from sayso.api.run import Run
 from sayso.engine.engine import Engine
 from sayso.engine.request import Notice, Request
+from sayso.models.pooling import Pooling
 from sayso.prompts.chat import ChatPrompts
 from sayso.prompts.raw import RawPrompts
 from sayso.text.reply_parser import ReplyParser
@@ -29,6 +30,8 @@ class LoadedModel:
         engine: Engine,
         vocabulary: Vocabulary,
         templates: Mapping[str, str],
+        width: int,
+        pooling: Pooling,
         was_quantized: bool,
         heals_by_default: bool,
     ) -> None:
@@ -39,6 +42,8 @@ class LoadedModel:
         self.engine = engine
         self.traits = engine.runtime.traits
         self.vocabulary = vocabulary
+        self.width = width
+        self.pooling = pooling
         self.raw = RawPrompts(vocabulary, self.traits.context_size)
         self.chat = ChatPrompts(vocabulary, self.raw, templates)
         self.heals_by_default = heals_by_default

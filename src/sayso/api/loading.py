@@ -2,6 +2,8 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from os import PathLike
@@ -11,6 +13,7 @@ from typing import Literal
 from sayso.api.loaded import LoadedModel
 from sayso.engine.engine import Engine
 from sayso.errors import ModelError
+from sayso.models.network import Network
 from sayso.models.registry import describe
 from sayso.runtimes.native import NativeRuntime
 from sayso.runtimes.processor import default_threads, instruction_set, shared_processor
@@ -41,13 +44,27 @@ class LoadSettings:
             raise ModelError(f"The number of threads is {self.threads}; it must be 1 to 1024.")
 
 
+@contextmanager
+def load_models(models: Sequence[str], settings: LoadSettings) -> Iterator[list[LoadedModel]]:
+    loaded: list[LoadedModel] = []
+    try:
+        for model in models:
+            loaded.append(load_model(model, settings))
+            if any(other.name == loaded[-1].name for other in loaded[:-1]):
+                raise ModelError(f"Two models would both be named {loaded[-1].name}.")
+        yield loaded
+    finally:
+        for each in loaded:
+            each.engine.close()
+
+
 def load_model(model: str | PathLike[str], settings: LoadSettings) -> LoadedModel:
     isa, threads = instruction_set(), settings.threads or default_threads()
     own_template = settings.chat_template and read_template(Path(settings.chat_template))
     name, checkpoint = locate(model)
     network = describe(checkpoint)
     vocabulary = read_vocabulary(checkpoint)
-    context_size = choose_context(settings.context_size, network.trained_context)
+    context_size = choose_context(settings.context_size, network)
     quantize = settings.quantize == "q8_0" and checkpoint.format == "safetensors"
     processor = shared_processor(isa, threads)
     try:
@@ -73,6 +90,8 @@ def load_model(model: str | PathLike[str], settings: LoadSettings) -> LoadedMode
         templates={"default": str(own_template)}
         if own_template
         else vocabulary.conventions.templates,
+        width=network.width,
+        pooling=network.pooling,
         was_quantized=quantize,
         heals_by_default=settings.token_healing,
     )
@@ -84,10 +103,13 @@ def read_vocabulary(checkpoint: Checkpoint) -> Vocabulary:
     return read_folder_vocabulary(checkpoint.files[0].parent)
 
 
-def choose_context(wanted: int | None, trained: int) -> int:
+def choose_context(wanted: int | None, network: Network) -> int:
+    trained = network.trained_context
+    if wanted and not network.causal:
+        wanted = min(wanted, trained)  # the size may be meant for a chat model beside it
     if wanted and not 2 <= wanted <= trained:
         raise ModelError(f"The context size is {wanted}, but this model's is from 2 to {trained}.")
-    return wanted or min(trained, _LARGEST_DEFAULT_CONTEXT)
+    return wanted or min(network.usual_context or trained, _LARGEST_DEFAULT_CONTEXT)
 
 
 def weight_types(checkpoint: Checkpoint) -> str:

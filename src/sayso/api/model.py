@@ -5,8 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sayso.api.chat_options import ChatOptions
 from sayso.api.completion_options import CompletionOptions
+from sayso.api.embedding_options import EmbeddingOptions
 from sayso.api.fields import Fields
 from sayso.api.loaded import LoadedModel
 from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_model
@@ -52,6 +56,12 @@ class Model:
         outputs = self._keep_open(run)
         weakref.finalize(outputs, run.job.cancel)
         return outputs
+
+    def embed(self, texts: Prompts, **options: Any) -> NDArray[np.float32]:
+        """One row of unit length for each text."""
+        fields = EmbeddingOptions.read({**options, "input": texts})
+        _refuse_unknown(fields)
+        return fields.vectors(fields.start(self._loaded).job)
 
     def tokenize(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         return self._loaded.vocabulary.encode(text, wrap=add_special_tokens)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_model
+from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_models
 from sayso.server.app import create_app
 from sayso.server.listener import bind, http_server, url_of
 
@@ -15,9 +15,14 @@ _log = logging.getLogger("sayso")
 
 
 def serve(
-    model: Annotated[
-        str, Argument(help="A GGUF file, a folder of safetensors, or a hub id.")
-    ] = DEFAULT_MODEL,
+    models: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[MODEL]...",
+            help="GGUF files, folders of safetensors, or hub ids (owner/name[:QUANTIZATION]).",
+            show_default=DEFAULT_MODEL,
+        ),
+    ] = None,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     context_size: Annotated[
@@ -41,7 +46,7 @@ def serve(
         bool, Option("--token-healing", help="Heal prompts unless a request says otherwise.")
     ] = False,
 ) -> None:
-    """Serve a model over HTTP."""
+    """Serve one or more models over HTTP."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     _log.setLevel(logging.INFO)
     settings = LoadSettings(
@@ -51,14 +56,11 @@ def serve(
         chat_template=chat_template,
         token_healing=token_healing,
     )
-    with bind(host, port) as listener:
-        loaded = load_model(model, settings)
-        try:
-            server = http_server(create_app([loaded]))
-            # What exists now lives on, and a collection that walked it would pause every stream.
-            gc.freeze()
-            _log.info("%s: %s", loaded.name, loaded.summary)
-            _log.info("Listening on %s/v1", url_of(listener))
-            server.run([listener])
-        finally:
-            loaded.engine.close()
+    with bind(host, port) as listener, load_models(models or [DEFAULT_MODEL], settings) as loaded:
+        server = http_server(create_app(loaded))
+        # What exists now lives on, and a collection that walked it would pause every stream.
+        gc.freeze()
+        for model in loaded:
+            _log.info("%s: %s", model.name, model.summary)
+        _log.info("Listening on %s/v1", url_of(listener))
+        server.run([listener])

@@ -18,9 +18,10 @@ class Catalog:
     def __init__(self, models: Sequence[LoadedModel]) -> None:
         self.models = models
 
-    def find(self, name: str | None = None) -> LoadedModel:
+    def find(self, name: str | None = None, for_embedding: bool = False) -> LoadedModel:
+        """With no name, the first model that was made for the job."""
         if name is None or len(self.models) == 1:
-            return self.models[0]
+            return min(self.models, key=lambda model: model.traits.causal == for_embedding)
         for model in self.models:
             if model.name == name:
                 return model

@@ -1,6 +1,5 @@
 """One continuation of one prompt: which token comes next, what text it makes, and when it ends."""
 
-import time
 from functools import cached_property
 
 import numpy as np
@@ -9,32 +8,25 @@ from numpy.typing import NDArray
 from sayso.engine.events import Event
 from sayso.engine.report import Stop
 from sayso.engine.rules import Rules
-from sayso.engine.scheduler import Sequence
 from sayso.engine.scores import ScoreCache
+from sayso.engine.task import Task
 from sayso.sampling.constraint import Constraint
 from sayso.sampling.history import History
 from sayso.sampling.sampler import Narrowing
 from sayso.text.transcript import Score, Token, Transcript
 
 
-class Choice(Sequence):
+class Choice(Task):
     def __init__(
         self, rules: Rules, index: int, score_cache: ScoreCache, prompt_scores: list[Score] | None
     ) -> None:
         """The choices of one prompt share its list of scores, which the first of them fills."""
+        super().__init__(rules.job, index)
         self.rules = rules
-        self.job = rules.job
-        self.request = rules.request
-        self.index = index
-        number, sample = divmod(index, self.request.n)
-        self.prompt = self.request.prompts[number]
-        super().__init__(list(self.prompt.tokens), self.job, self.request.salt)
-        self.stop: Stop | None = None
         self.generated = 0
 
         self._score_cache = score_cache
         self._prompt_scores = prompt_scores
-        self._counts_reuse = sample == 0
         self._has_spoken = False
         self._transcript = Transcript(rules.stops, self.request.keep_stop)
         self._healing = len(self.prompt.healed.encode())  # bytes that the client already has
@@ -67,12 +59,6 @@ class Choice(Sequence):
             ]
         return len(scores)
 
-    def admitted(self, reused: int) -> None:
-        self.job.started_at = self.job.started_at or time.perf_counter()
-        if self._counts_reuse:
-            self.job.reused += reused
-            self._counts_reuse = False
-
     def add_prompt_scores(self, first: int, scores: list[Score]) -> None:
         """`first` is the position whose logits gave the first of them."""
         known, alternatives = self._prompt_scores, self.request.prompt_logprobs
@@ -84,12 +70,12 @@ class Choice(Sequence):
 
     def prepare(self, logits: NDArray[np.float32]) -> Narrowing | None:
         """None if the choice ends without another token."""
-        if len(self.tokens) == len(self.prompt.tokens) and self.index % self.request.n == 0:
-            self.job.prompted_at = time.perf_counter()
+        if len(self.tokens) == len(self.prompt.tokens):
+            self.prompt_computed()
         if self.room == 0:
-            self._finish(self._limit_reached())
+            self.finish(self._limit_reached())
         elif self.constraint and self.constraint.is_complete:
-            self._finish(Stop("constraint_complete"))
+            self.finish(Stop("constraint_complete"))
         if self.stop:
             return None
         allowed = self.constraint.allowed() if self.constraint else None
@@ -115,10 +101,10 @@ class Choice(Sequence):
         if stop := self._stop_at(id):
             kept = self.request.keep_stop and stop.cause != "end_token"
             self._transcript.add(Token(id, piece if kept else b"", score), may_stop=False)
-            return self._finish(stop)
+            return self.finish(stop)
         may_stop = self.generated > self.request.min_tokens
         if (match := self._transcript.add(Token(id, piece, score), may_stop)) is not None:
-            return self._finish(Stop("stop_string", match))
+            return self.finish(Stop("stop_string", match))
         return self._finish_if_done()
 
     def publish(self) -> None:
@@ -126,10 +112,6 @@ class Choice(Sequence):
         text, tokens = self._transcript.release()
         if tokens:
             self._emit(text, tokens)
-
-    def cancel(self) -> None:
-        if not self.stop:
-            self._finish(Stop("cancelled"))
 
     def _stop_at(self, id: int) -> Stop | None:
         if id in self.rules.ends:
@@ -147,11 +129,11 @@ class Choice(Sequence):
         if self.constraint and self.constraint.is_complete:
             if self.generated < self.request.min_tokens:
                 self.job.warn("min_tokens_unmet", "The constraint was complete before min_tokens.")
-            self._finish(Stop("constraint_complete"))
+            self.finish(Stop("constraint_complete"))
         elif self.room == 0:
-            self._finish(self._limit_reached())
+            self.finish(self._limit_reached())
 
-    def _finish(self, stop: Stop) -> None:
+    def finish(self, stop: Stop) -> None:
         text, tokens = self._transcript.release(final=True)
         if stop.cause in ("stop_string", "stop_token") and not self._matches_grammar(tokens):
             stop = stop._replace(breaks_constraint=True)

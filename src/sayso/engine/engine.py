@@ -10,11 +10,13 @@ from typing import Any
 from sayso._kernels import Processor
 from sayso.engine.choice import Choice
 from sayso.engine.decoding import Isolated, sample, score_prompt
+from sayso.engine.embedding import Embedding
 from sayso.engine.job import Job, wake_readers
 from sayso.engine.request import Request
 from sayso.engine.rules import Rules
 from sayso.engine.scheduler import Scheduler, Work
 from sayso.engine.scores import ScoreCache
+from sayso.engine.task import Task
 from sayso.errors import EngineError
 from sayso.runtimes.protocol import Rows, Runtime
 from sayso.sampling.constraint import Compiler
@@ -31,9 +33,9 @@ class Engine:
         self._vocabulary = vocabulary
         self._processor = processor
         self._compiler = Compiler(vocabulary, runtime.traits.vocabulary_size)
-        self._scheduler: Scheduler[Choice] = Scheduler(runtime)
+        self._scheduler: Scheduler[Task] = Scheduler(runtime)
         self._score_cache = ScoreCache()
-        self._jobs: dict[Job, list[Choice]] = {}
+        self._jobs: dict[Job, list[Task]] = {}
         self._jobs_lock = threading.Lock()
         self._commands: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="sayso-engine", daemon=True)
@@ -43,15 +45,19 @@ class Engine:
         """Check a request and queue it. This compiles its grammar, so it may take a while."""
         job = Job(request, self.runtime.traits, lambda job: self._ask(self._cancel, job))
         rules = Rules(job, self._vocabulary, self.runtime.traits, self._compiler)
-        choices = []
+        tasks: list[Task] = []
         for first in range(0, len(request.prompts) * request.n, request.n):
             scores: list[Score] | None = None if request.prompt_logprobs is None else []
-            indexes = range(first, first + request.n)
-            choices += [Choice(rules, index, self._score_cache, scores) for index in indexes]
+            tasks += [
+                Embedding(job, index)
+                if request.pooling
+                else Choice(rules, index, self._score_cache, scores)
+                for index in range(first, first + request.n)
+            ]
         with self._jobs_lock:
             if self.failure:
                 raise EngineError(*self.failure.args)
-            self._jobs[job] = choices
+            self._jobs[job] = tasks
         self._ask(self._start, job)
         return job
 
@@ -82,61 +88,61 @@ class Engine:
         wake_readers(self._jobs)
 
     def _start(self, job: Job) -> None:
-        for choice in self._jobs[job]:
-            self._scheduler.add(choice)
+        for task in self._jobs[job]:
+            self._scheduler.add(task)
 
     def _cancel(self, job: Job) -> None:
-        for choice in self._jobs.get(job, ()):
-            choice.cancel()
+        for task in self._jobs.get(job, ()):
+            task.cancel()
         self._forget(job)
         wake_readers([job])
 
     def _forget(self, job: Job) -> None:
-        for choice in self._jobs.pop(job, ()):
-            self._scheduler.remove(choice)
+        for task in self._jobs.pop(job, ()):
+            self._scheduler.remove(task)
 
     def _step(self) -> None:
         work = self._scheduler.schedule()
         outputs = self.runtime.step([item.feed for item in work])
         known = [min(item.end, len(item.sequence.tokens)) for item in work]
-        sample(self._processor, self._score_prompts(work, outputs))
-        for (choice, feed, end), length in zip(work, known, strict=True):
+        sample(self._processor, self._absorb(work, outputs))
+        for (task, feed, end), length in zip(work, known, strict=True):
             # Rows that were computed from a wrong draft are forgotten.
-            self.runtime.commit(feed.memory, min(end, max(length, len(choice.tokens) - 1)))
-            choice.job.drafted += len(choice.draft)
-            choice.draft = []
-            if choice.stop:
-                self._scheduler.remove(choice)
-            elif feed.outputs and not choice.job.outcome.done():
-                with Isolated(choice.job):
-                    choice.publish()
-                    if (
-                        choice.behind == 1
-                        and self.runtime.traits.takes_drafts
-                        and choice.constraint
-                    ):
-                        choice.draft = choice.constraint.forced()[: choice.room - 1]
+            self.runtime.commit(feed.memory, min(end, max(length, len(task.tokens) - 1)))
+            if task.stop:
+                self._scheduler.remove(task)
+            elif feed.outputs and isinstance(task, Choice) and not task.job.outcome.done():
+                with Isolated(task.job):
+                    task.publish()
+                    task.draft = self._draft(task)
         jobs = {item.sequence.job for item in work}
         for job in jobs:
             if job.outcome.done():
                 self._forget(job)
         wake_readers(jobs)
 
-    def _score_prompts(
-        self, work: list[Work[Choice]], outputs: list[Rows]
-    ) -> list[tuple[Choice, Rows]]:
-        """Returns the rows that are left, from which tokens are to be sampled."""
+    def _absorb(self, work: list[Work[Task]], outputs: list[Rows]) -> list[tuple[Choice, Rows]]:
+        """Pool states and score prompts. Returns the rows from which tokens are to be sampled."""
         pending = []
-        for (choice, feed, end), rows in zip(work, outputs, strict=True):
-            first = end - feed.outputs
-            inside_prompt = min(feed.outputs, len(choice.tokens) - 1 - first)
-            if inside_prompt > 0:
-                with Isolated(choice.job):
-                    score_prompt(self._processor, choice, rows[:inside_prompt], first)
-                rows = rows[inside_prompt:]
-            if len(rows):
-                pending.append((choice, rows))
+        for (task, feed, end), rows in zip(work, outputs, strict=True):
+            if not feed.outputs or task.job.outcome.done():
+                continue
+            with Isolated(task.job):
+                if isinstance(task, Embedding):
+                    task.absorb(rows)
+                elif isinstance(task, Choice):
+                    first = end - feed.outputs
+                    if (inside_prompt := min(feed.outputs, len(task.tokens) - 1 - first)) > 0:
+                        score_prompt(self._processor, task, rows[:inside_prompt], first)
+                    if inside_prompt < feed.outputs:
+                        task.job.drafted += len(task.draft)
+                        pending.append((task, rows[inside_prompt:]))
         return pending
+
+    def _draft(self, choice: Choice) -> list[int]:
+        if choice.behind > 1 or not self.runtime.traits.takes_drafts or not choice.constraint:
+            return []
+        return choice.constraint.forced()[: choice.room - 1]
 
 
 def _shut_down() -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from sayso.engine.report import Report, Stop
 from sayso.text.transcript import Score, Token
 
@@ -17,4 +19,5 @@ class Event:
     # On a choice's first event, if asked for: one score for each prompt token after the first.
     prompt_scores: Sequence[Score] | None = None
     stop: Stop | None = None  # on a choice's last event
+    embedding: np.ndarray | None = None
     report: Report | None = None  # on the request's last event

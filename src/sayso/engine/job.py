@@ -65,9 +65,9 @@ class Job:
                 return
             await arrived.wait()
 
-    async def finished(self) -> None:
+    async def finished(self) -> Report:
         """Wait for all the events, without waking the event loop for each."""
-        await asyncio.wrap_future(self.outcome)
+        return await asyncio.wrap_future(self.outcome)
 
     def warn(self, code: str, message: str) -> None:
         self.warnings[Notice(code, message)] = None

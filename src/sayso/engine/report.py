@@ -13,6 +13,7 @@ Cause = Literal[
     "context_full",
     "constraint_complete",
     "cancelled",
+    "embedded",
 ]
 
 
@@ -73,6 +74,6 @@ class Report:
             f"prompt of {self.prompt} tokens in a context of {self.limit} ({self.reused} reused, "
             f"{self.processed} processed, {self.trimmed} trimmed) in {self.prompt_ms:.0f} ms; "
             f"{self.generated} generated in {self.generation_ms:.0f} ms; "
-            f"ended by {', '.join(causes) or 'its last token'}; seed {self.seed}"
+            f"ended by {', '.join(causes)}; seed {self.seed}"
             + (f"; warnings: {', '.join(codes)}" if codes else "")
         )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from sayso.models.pooling import Pooling
 from sayso.sampling.candidates import Stage
 from sayso.sampling.grammar import Grammar
 
@@ -49,6 +50,8 @@ class Request:
     # How many alternatives to score beside each token, or None for no scores at all.
     logprobs: int | None = None
     prompt_logprobs: int | None = None
+
+    pooling: Pooling | None = None  # embed the prompts in this way, instead of continuing them
 
     salt: str = ""  # prefixes are only shared between requests with the same one
     warnings: tuple[Notice, ...] = ()

@@ -32,6 +32,8 @@ class Rules:
         self.vocabulary = vocabulary
         self.context_size = traits.context_size
         size = traits.vocabulary_size
+        if not traits.causal and not request.pooling:
+            raise RequestError("This model only makes embeddings; it cannot generate.", "model")
         check_tokens(request.bias, size, "logit_bias")
         check_tokens(request.stop_tokens, size, "stop_token_ids")
         for prompt in request.prompts:

@@ -7,9 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sayso._kernels import Program, WeightType
+from sayso._kernels import Activation, Program, WeightType
 from sayso.errors import ModelError, UnsupportedModel
+from sayso.models.pooling import Pooling
 from sayso.weights.checkpoint import Checkpoint, Tensor
+
+ACTIVATIONS = {
+    "silu": Activation.silu,
+    "gelu": Activation.gelu,
+    "gelu_new": Activation.gelu_tanh,
+    "gelu_pytorch_tanh": Activation.gelu_tanh,
+}
 
 _WRAPPERS = re.compile(r"^(language_model\.)?(model\.|transformer\.|bert\.)?(language_model\.)?")
 _LAYER = re.compile(r"\d+")
@@ -69,13 +77,21 @@ def _rename(name: str, ours: Mapping[str, str]) -> str:
 class Builder:
     program: Program
     quantize: bool
+    context_size: int
 
     def matrix(self, tensor: Tensor) -> int:
+        return self._pack(tensor, self.quantize)
+
+    def exact_matrix(self, tensor: Tensor) -> int:
+        """For a table that is only looked up, where quantizing would save no time."""
+        return self._pack(tensor, False)
+
+    def _pack(self, tensor: Tensor, quantize: bool) -> int:
         if tensor.type not in WeightType.__members__:
             raise UnsupportedModel(f"The weight type {tensor.type} is not supported.")
         outputs, inputs = tensor.shape
         type = WeightType[tensor.type]
-        return self.program.matrix(type, outputs, inputs, tensor.read(), self.quantize)
+        return self.program.matrix(type, outputs, inputs, tensor.read(), quantize)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,3 +106,5 @@ class Network:
     weights: Weights
     build: Callable[[Builder], None]
     causal: bool = True
+    usual_context: int | None = None  # where a longer context changes the results of short ones
+    pooling: Pooling = "mean"

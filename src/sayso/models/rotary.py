@@ -1,6 +1,7 @@
 """Rotary position embeddings, and the ways in which models stretch them."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,51 +10,114 @@ from sayso.errors import ModelError
 from sayso.models.network import Weights
 from sayso.models.settings import Settings
 
+Frequencies = NDArray[np.float64]
 
-class Rotary(NamedTuple):
-    frequencies: NDArray[np.float32]
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Rotary:
+    frequencies: Frequencies
     magnitude: float = 1.0
+    # LongRoPE has a second set for long contexts. We choose by the context size, not by the length
+    # of each sequence, since keys that were cached under one set are wrong under the other.
+    switches_at: int | None = None
+    long_frequencies: Frequencies | None = None
+
+    def frequencies_for(self, context_size: int) -> NDArray[np.float32]:
+        is_long = self.switches_at is not None and context_size > self.switches_at
+        return np.array(self.long_frequencies if is_long else self.frequencies, np.float32)
 
 
-def plain_frequencies(base: float, dimensions: int) -> NDArray[np.float32]:
-    return (base ** -(np.arange(0, dimensions, 2) / dimensions)).astype(np.float32)
+def plain_frequencies(base: float, dimensions: int) -> Frequencies:
+    return base ** -(np.arange(0, dimensions, 2) / dimensions)
 
 
-def read_rotary(settings: Settings, weights: Weights, head_size: int) -> Rotary:
+def read_rotary(
+    settings: Settings, weights: Weights, dimensions: int, layers: str = "", usual_base: float = 1e4
+) -> Rotary:
+    """`layers` names a kind of layer, for configs that give each kind its own parameters."""
     # transformers 5 gathers under rope_parameters what was once spread over the config.
-    group = "rope_parameters" if settings.get("rope_parameters") else "rope_scaling"
-    base = settings.number(
-        f"{group}.rope_theta", "rope.freq_base", settings.get("rope_theta", default=10_000.0)
-    )
-    settings.require(
-        "partial_rotary_factor", "rope.dimension_count", *([head_size] if settings.is_gguf else [1])
-    )
-    frequencies = plain_frequencies(base, head_size)
-
-    kinds = {"default": None, "none": None, "linear": _linear, "llama3": _llama3}
-    legacy_kind = settings.get(f"{group}.type", default="default")
-    if stretch := settings.choose(f"{group}.rope_type", "rope.scaling.type", kinds, legacy_kind):
-        frequencies = stretch(frequencies, settings, group)
-    if "rope_freqs.weight" in weights:
-        frequencies = frequencies / weights.vector("rope_freqs.weight", head_size // 2)
-    return Rotary(frequencies)
-
-
-def _linear(
-    frequencies: NDArray[np.float32], settings: Settings, group: str
-) -> NDArray[np.float32]:
-    return frequencies / np.float32(settings.number(f"{group}.factor", "rope.scaling.factor"))
+    groups = [f"rope_parameters.{layers}", "rope_parameters"]
+    group = next((name for name in groups if settings.get(name)), "rope_scaling")
+    usual_base = settings.get("rope_theta", default=usual_base)
+    base = settings.number(f"{group}.rope_theta", "rope.freq_base", usual_base)
+    stretch = _Stretch(settings, weights, group, base, plain_frequencies(base, dimensions))
+    kinds = {
+        **dict.fromkeys(("default", "none"), stretch.none),
+        **dict.fromkeys(("longrope", "su"), stretch.longrope),
+        "linear": stretch.linear,
+        "llama3": stretch.llama3,
+        "yarn": stretch.yarn,
+    }
+    implied = "longrope" if "rope_factors_long.weight" in weights else "default"
+    older_kind = settings.get(f"{group}.type", default=implied)
+    return settings.choose(f"{group}.rope_type", "rope.scaling.type", kinds, older_kind)()
 
 
-def _llama3(
-    frequencies: NDArray[np.float32], settings: Settings, group: str
-) -> NDArray[np.float32]:
-    """Slow waves are stretched, fast ones are not, and those in between are blended."""
-    low = settings.number(f"{group}.low_freq_factor")
-    high = settings.number(f"{group}.high_freq_factor")
-    if high < low:
-        raise ModelError("The model's high_freq_factor is below its low_freq_factor.")
-    turns = settings.count(f"{group}.original_max_position_embeddings") * frequencies / (2 * np.pi)
-    kept = np.interp(turns, [low, high], [0, 1])
-    stretched = _linear(frequencies, settings, group)
-    return np.array(kept * frequencies + (1 - kept) * stretched, np.float32)
+@dataclass(frozen=True, slots=True)
+class _Stretch:
+    settings: Settings
+    weights: Weights
+    group: str
+    base: float
+    plain: Frequencies
+
+    def none(self) -> Rotary:
+        if "rope_freqs.weight" in self.weights:  # how GGUF stores Llama 3's stretching
+            return Rotary(self.plain / self.weights.vector("rope_freqs.weight", len(self.plain)))
+        return Rotary(self.plain)
+
+    def linear(self) -> Rotary:
+        return Rotary(self.plain / self._number("factor"))
+
+    def llama3(self) -> Rotary:
+        """Slow waves are stretched, fast ones are not, and those in between are blended."""
+        low, high = self._number("low_freq_factor"), self._number("high_freq_factor")
+        turns = self._original_context() * self.plain / (2 * np.pi)
+        return Rotary(self._blend(np.interp(turns, [low, max(low, high)], [1, 0])))
+
+    def yarn(self) -> Rotary:
+        """The same idea, blended over the dimensions instead of the turns."""
+        for option in ("mscale", "mscale_all_dim"):
+            self.settings.require(f"{self.group}.{option}", None, None)
+        self.settings.require(f"{self.group}.truncate", None, True)
+
+        def index_with(turns: float) -> float:
+            wavelengths = self._original_context() / (2 * math.pi * turns)
+            return len(self.plain) * math.log(wavelengths, self.base)
+
+        first = max(math.floor(index_with(self._number("beta_fast", "yarn_beta_fast", 32))), 0)
+        last = math.ceil(index_with(self._number("beta_slow", "yarn_beta_slow", 1)))
+        last = max(min(last, 2 * len(self.plain) - 1), first + 1)
+        usual = 1 + 0.1 * math.log(max(self._number("factor"), 1))
+        blended = self._blend(np.interp(np.arange(len(self.plain)), [first, last], [0, 1]))
+        return Rotary(blended, self._number("attention_factor", "(not in GGUF)", usual))
+
+    def longrope(self) -> Rotary:
+        original = self._original_context()
+        reach = self.settings.count("max_position_embeddings", "context_length") / original
+        usual = math.sqrt(1 + math.log(max(self._number("factor", default=reach), 1), original))
+        magnitude = self._number("attention_factor", "attn_factor", usual)
+        short, long = (self.plain / self._factors(length) for length in ("short", "long"))
+        return Rotary(short, magnitude, original, long)
+
+    def _factors(self, length: str) -> NDArray[np.floating]:
+        if self.settings.is_gguf:
+            return self.weights.vector(f"rope_factors_{length}.weight", len(self.plain))
+        factors = np.array(self.settings.get(f"{self.group}.{length}_factor"))
+        if factors.shape != self.plain.shape or factors.dtype.kind not in "if":
+            raise ModelError(f"The model's {length}_factor must be {len(self.plain)} numbers.")
+        return factors.astype(np.float64)
+
+    def _blend(self, stretched: Frequencies) -> Frequencies:
+        return self.plain * (1 - stretched + stretched / self._number("factor"))
+
+    def _original_context(self) -> int:
+        key = "original_max_position_embeddings"
+        whole = self.settings.count("max_position_embeddings", "context_length")
+        within_group = self.settings.get(f"{self.group}.{key}", default=whole)
+        return max(
+            2, self.settings.count(key, "rope.scaling.original_context_length", within_group)
+        )
+
+    def _number(self, name: str, gguf: str | None = None, default: float | None = None) -> float:
+        return self.settings.number(f"{self.group}.{name}", f"rope.scaling.{gguf or name}", default)

@@ -34,6 +34,19 @@ class Settings:
         )
         self._read = set(_DESCRIPTIVE)
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._values
+
+    def lift(self, section: str, defaults: Mapping[str, Any]) -> None:
+        """Read a section of config.json, if there is one, as if it were the whole."""
+        if not self.is_gguf:
+            inner = self._values.get(section)
+            self._values = {
+                **defaults,
+                **self._values,
+                **_flatten(inner if isinstance(inner, dict) else {}),
+            }
+
     def get(self, config: str | None, gguf: str | None = None, default: Any = None) -> Any:
         key = (gguf if self.is_gguf else config) or ""
         self._read.add(key)
@@ -47,6 +60,10 @@ class Settings:
         if type(value) is not int or not 0 < value < 2**31:
             raise self._invalid(config, gguf, value, "a positive whole number")
         return value
+
+    def size(self, config: str | None, gguf: str | None = None, default: int = 0) -> int:
+        """A count that may be zero."""
+        return self.count(config, gguf, default) if self.get(config, gguf, default) else 0
 
     def number(
         self, config: str | None, gguf: str | None = None, default: float | None = None

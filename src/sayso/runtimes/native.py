@@ -38,7 +38,7 @@ class NativeRuntime:
         )
         self._program = Program(processor, self.traits.max_rows, network.causal)
         try:
-            network.build(Builder(self._program, quantize))
+            network.build(Builder(self._program, quantize, context_size))
         except ValueError as error:
             raise UnsupportedModel(f"This model's shape is not supported: {error}.") from error
         network.weights.refuse_unread()

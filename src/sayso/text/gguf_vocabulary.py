@@ -4,13 +4,22 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any
 
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from sayso.errors import ModelError, UnsupportedModel
 from sayso.text.pre_tokenizers import PRE_TOKENIZERS
+from sayso.text.sentencepiece import merges_by_score
 from sayso.text.vocabulary import Conventions, Vocabulary
 
 _ROLES = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding", "sep": "seperator"}
+# Some converters filed these as ordinary added tokens.
+_CONTROLS_BY_SPELLING = {
+    "<start_of_turn>",
+    "<end_of_turn>",
+    "<|im_start|>",
+    "<|im_end|>",
+    "<|end|>",
+}
 
 
 class _Kind(IntEnum):
@@ -24,30 +33,39 @@ def read_gguf_vocabulary(metadata: Mapping[str, Any]) -> Vocabulary:
     prefix = "tokenizer.ggml."
     fields = {key.removeprefix(prefix): metadata[key] for key in metadata if key.startswith(prefix)}
     try:
-        return _build(fields, _templates(metadata))
+        return _build(fields, metadata)
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise ModelError(f"The file's vocabulary is incomplete or damaged ({error!r}).") from error
 
 
-def _build(fields: Mapping[str, Any], templates: Mapping[str, str]) -> Vocabulary:
-    if fields["model"] != "gpt2":
+def _build(fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> Vocabulary:
+    builders = {"gpt2": _byte_pairs, "llama": _sentence_pieces, "bert": _word_pieces}
+    if fields["model"] not in builders:
         raise UnsupportedModel(f"Vocabularies of the kind {fields['model']!r} are not supported.")
     tokens = fields["tokens"]
     kinds = fields.get("token_type", [_Kind.NORMAL] * len(tokens))
-    tokenizer, defaults = _byte_pairs(fields)
+    tokenizer, defaults = builders[fields["model"]](fields)
     fields = defaults | dict(fields)
 
     ids = {name: fields.get(f"{name}_token_id", -1) for name in (*_ROLES.values(), "eot", "eom")}
     ids = {name: id for name, id in ids.items() if 0 <= id < len(tokens)}
+    last = ["seperator"] if fields["model"] == "bert" else ["eos"] * fields.get("add_eos_token", 0)
     conventions = Conventions(
         named={role: ids[name] for role, name in _ROLES.items() if name in ids},
         ends=[ids[name] for name in ("eos", "eot", "eom") if name in ids],
         prefix=[ids["bos"]] if fields.get("add_bos_token") else [],
-        suffix=[ids["eos"]] if fields.get("add_eos_token") else [],
-        templates=templates,
+        suffix=[ids[name] for name in last if name in ids][:1],
+        templates=_templates(metadata),
     )
+    # GGUF has no place for this: Phi-3's control tokens swallow the white space after them.
+    is_phi3 = metadata.get("general.architecture") == "phi3" and fields["model"] == "llama"
     added = [
-        AddedToken(token, normalized=False, special=kind != _Kind.USER_DEFINED)
+        AddedToken(
+            token,
+            normalized=False,
+            special=kind != _Kind.USER_DEFINED or token in _CONTROLS_BY_SPELLING,
+            rstrip=is_phi3 and token not in ("<unk>", "<s>", "<|endoftext|>"),
+        )
         for token, kind in zip(tokens, kinds, strict=True)
         if _Kind.UNKNOWN <= kind <= _Kind.USER_DEFINED
     ]
@@ -70,7 +88,47 @@ def _byte_pairs(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
     splits = [pre_tokenizers.Split(Regex(pattern)) for pattern in family.patterns]
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(splits)
     tokenizer.decoder = decoders.ByteLevel()
+    if fields.get("normalizer.nfc"):
+        tokenizer.normalizer = normalizers.NFC()
     return tokenizer, {"add_bos_token": family.adds_bos}
+
+
+def _sentence_pieces(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
+    if fields.get("remove_extra_whitespaces") or fields.get("precompiled_charsmap"):
+        raise UnsupportedModel("SentencePiece vocabularies that normalize text are not supported.")
+    ids = {token: id for id, token in enumerate(fields["tokens"])}
+    kinds = fields["token_type"]
+    ordinary = {token: id for token, id in ids.items() if kinds[id] == _Kind.NORMAL}
+    tokenizer = Tokenizer(
+        models.BPE(ids, merges_by_score(ordinary, fields["scores"]), byte_fallback=True)
+    )
+    leading = [normalizers.Prepend("▁")] if fields.get("add_space_prefix", True) else []
+    tokenizer.normalizer = normalizers.Sequence([*leading, normalizers.Replace(" ", "▁")])
+    return tokenizer, {
+        "add_bos_token": True,
+        "unknown_token_id": 0,
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+    }
+
+
+def _word_pieces(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
+    """GGUF marks the pieces that begin a word, where BERT marks those that continue one."""
+
+    def spelling(token: str) -> str:
+        is_bracketed = token.startswith("[") and token.endswith("]")
+        return token if is_bracketed else token[1:] if token.startswith("▁") else f"##{token}"
+
+    ids = {spelling(token): id for id, token in enumerate(fields["tokens"])}
+    tokenizer = Tokenizer(models.WordPiece(ids))
+    tokenizer.normalizer = normalizers.BertNormalizer(
+        lowercase=fields.get("normalizer.lowercase", True),
+        strip_accents=fields.get("normalizer.strip_accents"),
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = decoders.WordPiece()
+    ends = {"bos_token_id": ids["[CLS]"], "seperator_token_id": ids["[SEP]"]}
+    return tokenizer, {"add_bos_token": True, **ends}
 
 
 def _templates(metadata: Mapping[str, Any]) -> dict[str, str]:

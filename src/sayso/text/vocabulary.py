@@ -21,8 +21,11 @@ _UNPRINTABLE = [byte for byte in range(256) if byte not in _PRINTABLE]
 _LATIN_1 = {256 + index: byte for index, byte in enumerate(_UNPRINTABLE)}
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 
-# Publishers often list only the end of a document as the end token, and leave these out.
-_TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>")
+# Files often name one end token, where the model has one for turns and another for documents.
+_ENDS = (
+    *("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>"),
+    *("<|endoftext|>", "<|end_of_text|>"),
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,8 +55,8 @@ class Vocabulary:
         added_by_id = self._tokenizer.added_tokens
         self.added = {token.content: id for id, token in added_by_id.items()}
         self.controls = frozenset(id for id, token in added_by_id.items() if token.special)
-        turn_ends = {self.added[spelling] for spelling in _TURN_ENDS if spelling in self.added}
-        self.ends = frozenset(conventions.ends) | (turn_ends & self.controls)
+        usual_ends = {self.added[spelling] for spelling in _ENDS if spelling in self.added}
+        self.ends = frozenset(conventions.ends) | (usual_ends & self.controls)
         self._control_spellings: dict[str, list[str]] = defaultdict(list)
         for id in sorted(self.controls):
             self._control_spellings[added_by_id[id].content[:2]].append(added_by_id[id].content)

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from sayso.errors import UnsupportedModel
 
-FLOAT_TYPES: dict[str, Any] = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
+FLOAT_TYPES: dict[str, Any] = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +25,17 @@ class Tensor:
     def floats(self) -> NDArray[np.float32]:
         if self.type not in FLOAT_TYPES:
             raise UnsupportedModel(f"The tensor {self.name} is {self.type}; it must be a float.")
-        return np.array(self.read().view(FLOAT_TYPES[self.type]), np.float32).reshape(self.shape)
+        stored = self.read().view(FLOAT_TYPES[self.type]).reshape(self.shape)
+        if self.type == "BF16":
+            stored = (stored.astype(np.uint32) << 16).view(np.float32)
+        return np.array(stored, np.float32)
+
+    def with_floats(self, values: NDArray[np.floating], type: str = "F32") -> "Tensor":
+        data = np.ascontiguousarray(values, FLOAT_TYPES[type]).reshape(-1).view(np.uint8)
+        return Tensor(self.name, type, values.shape, data.size, lambda: data)
+
+    def transposed(self) -> "Tensor":
+        return self.with_floats(self.floats().T)
 
     def take_rows(self, rows: NDArray[np.intp]) -> "Tensor":
         count = self.shape[0]

@@ -13,14 +13,14 @@ from sayso.errors import ModelError
 from sayso.weights.checkpoint import FLOAT_TYPES, Checkpoint, Tensor
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, kind: type[dict[str, Any]] | type[list[Any]] = dict) -> Any:
     """A settings file of a model. One that does not exist has no settings."""
     try:
-        settings = json.loads(path.read_bytes()) if path.exists() else {}
+        settings = json.loads(path.read_bytes()) if path.exists() else kind()
     except (OSError, ValueError, RecursionError) as error:
         raise ModelError(f"Cannot read {path}: {error}.") from error
-    if not isinstance(settings, dict):
-        raise ModelError(f"{path} must hold a JSON object.")
+    if not isinstance(settings, kind):
+        raise ModelError(f"{path} must hold a JSON {'object' if kind is dict else 'array'}.")
     return settings
 
 
@@ -56,6 +56,9 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 def _describe(file: Any, name: str) -> Tensor:
     def read() -> NDArray[np.uint8]:
+        # This teaches NumPy bfloat16. It takes most of a second, which GGUF files need not wait.
+        import ml_dtypes  # noqa: F401
+
         return np.asarray(file.get_tensor(name)).reshape(-1).view(np.uint8)
 
     view = file.get_slice(name)

@@ -1,6 +1,6 @@
 """OpenAI's API, with vLLM's extra fields and routes."""
 
-from sayso.dialects.openai import chat, completions, models, responses, tokens
+from sayso.dialects.openai import chat, completions, embeddings, models, responses, tokens
 from sayso.dialects.route import Route
 
 
@@ -9,6 +9,7 @@ def routes() -> list[Route]:
     return [
         Route("POST", "/v1/completions", completions.complete, completions.CompletionBody),
         Route("POST", "/v1/chat/completions", chat.answer, chat.ChatBody),
+        Route("POST", "/v1/embeddings", embeddings.embed, embeddings.EmbeddingBody),
         Route("POST", "/v1/responses", stored.create, responses.ResponsesBody),
         Route("GET", "/v1/responses/{id}", stored.retrieve),
         Route("DELETE", "/v1/responses/{id}", stored.delete),

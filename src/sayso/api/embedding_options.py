@@ -1,0 +1,59 @@
+"""Turning texts into vectors."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from sayso import limits
+from sayso.api.completion_options import Texts, each_text
+from sayso.api.fields import Fields
+from sayso.api.loaded import LoadedModel
+from sayso.api.run import Run
+from sayso.engine.events import Event
+from sayso.engine.request import Prompt, Request
+from sayso.errors import RequestError
+
+
+class EmbeddingOptions(Fields):
+    unsupported = {"truncate_prompt_tokens": ()}
+
+    input: Texts
+    dimensions: Annotated[int, Field(ge=1)] | None = None
+    add_special_tokens: bool = True
+    cache_salt: Annotated[str, Field(max_length=1024)] = ""
+
+    def start(self, model: LoadedModel) -> Run:
+        texts = each_text(self.input)
+        if len(texts) > limits.CHOICES:
+            raise RequestError(f"input has more than the limit of {limits.CHOICES} items.", "input")
+        if not all(texts):
+            raise RequestError("input cannot be empty, or have an empty item.", "input")
+        if (self.dimensions or 0) > model.width:
+            raise RequestError(f"dimensions is more than this model's {model.width}.", "dimensions")
+        request = Request(
+            prompts=tuple(Prompt(tokens=self._tokens(model, text)) for text in texts),
+            max_tokens=0,
+            pooling=model.pooling,
+            salt=self.cache_salt,
+            warnings=self.unknown_fields(),
+            prompt_param="input",
+        )
+        return model.start(request)
+
+    def vectors(self, events: Iterable[Event]) -> NDArray[np.float32]:
+        """One row for each text, of unit length."""
+        by_index = {event.index: event.embedding for event in events}
+        rows = [by_index[index] for index in sorted(by_index)]
+        if any(row is None for row in rows):
+            raise RequestError("The request was cancelled.", code="cancelled")
+        vectors = np.array(rows)[:, : self.dimensions]
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.array(vectors / np.where(lengths > 0, lengths, 1), np.float32)
+
+    def _tokens(self, model: LoadedModel, text: str | list[int]) -> tuple[int, ...]:
+        if isinstance(text, str):
+            return tuple(model.raw.encode(text, wrap=self.add_special_tokens, param="input"))
+        return tuple(text)

@@ -1,0 +1,38 @@
+"""POST /v1/embeddings"""
+
+from base64 import b64encode
+from typing import Literal
+
+from sayso.api.embedding_options import EmbeddingOptions
+from sayso.dialects.openai.envelope import BOOKKEEPING, Json
+from sayso.dialects.route import Call
+
+
+class EmbeddingBody(EmbeddingOptions):
+    inert = BOOKKEEPING
+
+    model: str | None = None
+    encoding_format: Literal["float", "base64"] = "float"
+
+
+async def embed(call: Call, body: EmbeddingBody) -> Json:
+    """Embed one or more texts."""
+    model = call.catalog.find(body.model, for_embedding=True)
+    run = await call.start(lambda: body.start(model))
+    report = await run.job.finished()
+
+    def encode() -> list[Json]:
+        rows = body.vectors(run.job).astype("<f4")
+        packed = body.encoding_format == "base64"
+        encoded = [b64encode(row.tobytes()).decode() if packed else row.tolist() for row in rows]
+        return [
+            {"object": "embedding", "index": i, "embedding": row} for i, row in enumerate(encoded)
+        ]
+
+    return {
+        "object": "list",
+        "model": model.name,
+        "data": await call.offload(encode),
+        "usage": {"prompt_tokens": report.prompt, "total_tokens": report.prompt},
+        "sayso": report.as_json(),
+    }

@@ -1,0 +1,38 @@
+"""A sequence that belongs to a request."""
+
+import time
+from abc import ABC, abstractmethod
+
+from sayso.engine.job import Job
+from sayso.engine.report import Stop
+from sayso.engine.scheduler import Sequence
+
+
+class Task(Sequence, ABC):
+    def __init__(self, job: Job, index: int) -> None:
+        self.job = job
+        self.request = job.request
+        self.index = index
+        self.prompt = self.request.prompts[index // self.request.n]
+        super().__init__(list(self.prompt.tokens), job, self.request.salt)
+        self.stop: Stop | None = None
+        # A prompt counts once in the report, however many choices it has.
+        self._speaks_for_prompt = self._counts_reuse = index % self.request.n == 0
+
+    def admitted(self, reused: int) -> None:
+        self.job.started_at = self.job.started_at or time.perf_counter()
+        if self._counts_reuse:
+            self.job.reused += reused
+            self._counts_reuse = False
+
+    def prompt_computed(self) -> None:
+        if self._speaks_for_prompt:
+            self.job.prompted_at = time.perf_counter()
+
+    def cancel(self) -> None:
+        if not self.stop:
+            self.finish(Stop("cancelled"))
+
+    @abstractmethod
+    def finish(self, stop: Stop) -> None:
+        """Send the last event."""
