@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 KERNELS := $(shell find kernels -name '*.cpp' -o -name '*.h')
 
-.PHONY: serve test lint format clean
+.PHONY: serve test test-clients lint format clean
 
 # Pass a model and flags like this: make serve ARGS="model.gguf --port 8080"
 serve: $(VENV)/.built
@@ -12,6 +12,17 @@ serve: $(VENV)/.built
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest $(ARGS)
+
+# Real client libraries against a real server. SAYSO_PYTHON runs the server instead of .venv.
+test-clients: $(VENV)-clients/.installed $(if $(SAYSO_PYTHON),,$(VENV)/.built)
+	SAYSO_PYTHON="$(or $(SAYSO_PYTHON),$(abspath $(BIN)/python))" $(VENV)-clients/bin/python -m pytest tests/clients $(ARGS)
+
+# An environment of their own keeps the clients' pins apart from the server's.
+$(VENV)-clients/.installed: tests/clients/requirements.txt tests/clients/requirements-no-deps.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r tests/clients/requirements.txt
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --no-deps -r tests/clients/requirements-no-deps.txt
+	@touch $@
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
