@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 KERNELS := $(shell find kernels -name '*.cpp' -o -name '*.h')
 
-.PHONY: serve test test-clients lint format clean
+.PHONY: serve test test-llamacpp test-clients lint format clean
 
 # Pass a model and flags like this: make serve ARGS="model.gguf --port 8080"
 serve: $(VENV)/.built
@@ -23,6 +23,11 @@ $(VENV)-clients/.installed: tests/clients/requirements.txt tests/clients/require
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r tests/clients/requirements.txt
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --no-deps -r tests/clients/requirements-no-deps.txt
 	@touch $@
+
+# The first run compiles libllama, which takes about ten minutes; pip keeps the wheel.
+test-llamacpp: $(VENV)/.test $(VENV)/.llamacpp
+	$(BIN)/python -c 'import llama_cpp'
+	$(BIN)/python -m pytest tests/runtimes $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

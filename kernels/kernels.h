@@ -13,9 +13,12 @@ constexpr int kMaxHeadSize = 256;
 constexpr int kMaxQueries = 64;  // (row, head) pairs in one attention task
 constexpr int kMaxLanes = 16;
 constexpr int kLogitChunk = 256;
+constexpr int kRwkvHead = 64;
+constexpr int kMaxOperands = 8;
 
 enum class WeightType { F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K, IQ4_NL };
-enum class Activation { identity, silu, gelu, gelu_tanh };
+enum class Activation { identity, silu, gelu, gelu_tanh, sigmoid, tanh, relu_squared };
+enum class Recurrent { shift, wkv4, wkv7 };
 
 // 32 activations as int8, with the sums that a product would otherwise compute once per output.
 struct Block {
@@ -48,7 +51,8 @@ struct TypeLayout {
     int packed_bytes;
 };
 
-// out = activation(weight x + bias), times (factor x + factor_bias) if there is a factor.
+// out = activation(weight x + bias), times (factor x + factor_bias) and `gate` where there are
+// such.
 struct Projection {
     Matrix weight;
     Matrix factor;
@@ -56,6 +60,7 @@ struct Projection {
     const float* factor_bias;
     Activation activation;
     bool accumulate;
+    Rows gate;
     Rows out;
 };
 
@@ -72,6 +77,7 @@ struct Place {
     int position;
     int visible_end;  // one past the last position that this row attends to
     const int32_t* pages;
+    int snapshot;  // a page that gets a copy of the recurrent state after this row, or -1
 };
 
 struct Attention {
@@ -113,6 +119,19 @@ struct AttentionTask {
     SpanResult* results;  // [span][query]; null when one task covers every span
 };
 
+struct Recurrence {
+    Recurrent kind;
+    int part_width;  // columns that are independent of the others
+    int input_count;
+    int output_count;
+    Rows inputs[kMaxOperands];
+    Rows outputs[kMaxOperands];
+    const float* parameters;  // [vector][column]
+    uint8_t* state;           // this operation's part of page 0
+    size_t page_bytes;
+    const Place* places;
+};
+
 struct Kernels {
     TypeLayout (*layout)(WeightType);
     void (*quantize_weights)(WeightType, const uint8_t* source, int count, uint8_t* q8_0);
@@ -125,6 +144,7 @@ struct Kernels {
     void (*store_row)(const Attention&, int row);
     void (*attend)(const Attention&, const AttentionTask&);
     void (*merge_spans)(const Attention&, const AttentionTask&);
+    void (*recur)(const Recurrence&, int first_row, int end_row, int part);
     float (*maximum)(const float* logits, int count);
     void (*chunk_masses)(const float* logits, int count, float top, float scale, float* masses);
     int (*collect)(const float* logits, int* cursor, int count, float floor, int32_t* ids,

@@ -107,11 +107,11 @@ void mask_row(const Array<float>& row, const nb::bytes& allowed) {
 using FeedTuple = std::tuple<std::vector<int32_t>, int, std::vector<int32_t>, int, bool>;
 
 void run_program(Program& program, const std::vector<FeedTuple>& tuples, const Array<float>& logits,
-                 const Array<float>& states) {
+                 const Array<float>& states, const Snapshots& snapshots) {
     std::vector<Feed> feeds;
     for (const auto& [tokens, start, pages, outputs, wants_states] : tuples)
         feeds.push_back({tokens, start, pages, outputs, wants_states});
-    program.run(feeds, view(logits), view(states));
+    program.run(feeds, view(logits), view(states), snapshots);
 }
 
 void bind_enums(nb::module_& module) {
@@ -138,7 +138,14 @@ void bind_enums(nb::module_& module) {
             .VALUE(identity)
             .VALUE(silu)
             .VALUE(gelu)
-            .VALUE(gelu_tanh);
+            .VALUE(gelu_tanh)
+            .VALUE(sigmoid)
+            .VALUE(tanh)
+            .VALUE(relu_squared);
+    }
+    {
+        using Enum = Recurrent;
+        nb::enum_<Enum>(module, "Recurrent").VALUE(shift).VALUE(wkv4).VALUE(wkv7);
     }
     {
         using Enum = Cut;
@@ -173,13 +180,13 @@ void bind_program(nb::module_& module) {
             "project",
             [](Program& self, int source, std::optional<int> out, int weight,
                const OptionalVector& bias, Activation activation, std::optional<int> factor,
-               const OptionalVector& factor_bias, bool accumulate) {
+               const OptionalVector& factor_bias, std::optional<int> gate, bool accumulate) {
                 self.project(source, out, weight, view(bias), activation, factor, view(factor_bias),
-                             accumulate);
+                             gate, accumulate);
             },
             "source"_a, "out"_a.none(), "weight"_a, "bias"_a = nb::none(),
             "activation"_a = Activation::identity, "factor"_a = nb::none(),
-            "factor_bias"_a = nb::none(), "accumulate"_a = false)
+            "factor_bias"_a = nb::none(), "gate"_a = nb::none(), "accumulate"_a = false)
         .def(
             "rotation",
             [](Program& self, const Array<const float>& frequencies, float magnitude) {
@@ -198,13 +205,18 @@ void bind_program(nb::module_& module) {
             "query"_a, "key"_a, "value"_a, "out"_a, "heads"_a, "kv_heads"_a, "scale"_a,
             "window"_a = 0, "rotation"_a = nb::none(), "query_norm"_a = nb::none(),
             "key_norm"_a = nb::none(), "epsilon"_a = 0.0f)
+        .def("recur",
+             [](Program& self, Recurrent kind, const std::vector<int>& inputs,
+                const std::vector<int>& outputs, const Array<const float>& parameters) {
+                 self.recur(kind, inputs, outputs, view(parameters));
+             })
         .def("keep_outputs", &Program::keep_outputs)
         .def("emit_states", &Program::emit_states)
         .def_prop_ro("page_bytes", &Program::page_bytes)
         .def("allocate_pages", &Program::allocate_pages)
         .def("copy_page", &Program::copy_page, Unlocked())
         .def("run", &run_program, "feeds"_a, "logits"_a.noconvert(), "states"_a.noconvert(),
-             Unlocked());
+             "snapshots"_a = Snapshots{}, Unlocked());
 }
 
 }  // namespace

@@ -24,6 +24,9 @@ SAYSO_INLINE Floats activate(Activation activation, Floats x) {
         case Activation::gelu: return x * 0.5f * (1.0f + erf(x * 0.707106781f));
         case Activation::gelu_tanh:
             return times_sigmoid(x, 1.595769122f * fma(x * x * 0.044715f, x, x));
+        case Activation::sigmoid: return times_sigmoid(splat(1.0f), x);
+        case Activation::tanh: return times_sigmoid(splat(2.0f), x + x) - 1.0f;
+        case Activation::relu_squared: return max(x, Floats{}) * max(x, Floats{});
     }
     __builtin_unreachable();
 }

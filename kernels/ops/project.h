@@ -34,6 +34,7 @@ inline void project(const Projection& projection, const Rows& in, int first_row,
             for (int i = 0; i < kBlockSize; i += kLanes) {
                 Floats values = activate(p.activation, biased(products, p.bias, r, i));
                 if (p.factor.panels) values *= biased(factors, p.factor_bias, r, i);
+                if (p.gate.values) values *= load<Floats>(row_of(p.gate, row + r) + column + i);
                 store(products + r * kBlockSize + i, values);
             }
         }

@@ -4,11 +4,12 @@
 #include "ops/logits.h"
 #include "ops/pack.h"
 #include "ops/project.h"
+#include "ops/recurrence.h"
 
 namespace sayso::SAYSO_ISA {
 
 extern const Kernels kernels;
-const Kernels kernels{layout,    quantize_weights, pack_row,    embed,   normalize,    project,
-                      store_row, attend,           merge_spans, maximum, chunk_masses, collect};
+const Kernels kernels{layout, quantize_weights, pack_row, embed,   normalize,    project, store_row,
+                      attend, merge_spans,      recur,    maximum, chunk_masses, collect};
 
 }  // namespace sayso::SAYSO_ISA

@@ -143,7 +143,7 @@ void Program::normalize(int in_id, int out_id, Vector weight, Vector bias, float
 
 void Program::project(int in_id, std::optional<int> out_id, int weight_id, Vector bias,
                       Activation activation, std::optional<int> factor_id, Vector factor_bias,
-                      bool accumulate) {
+                      std::optional<int> gate_id, bool accumulate) {
     Buffer& in = buffer_at(in_id);
     const Buffer* out = out_id ? &buffer_at(*out_id) : nullptr;
     const Matrix weight = matrix_at(weight_id),
@@ -159,19 +159,54 @@ void Program::project(int in_id, std::optional<int> out_id, int weight_id, Vecto
     if (!in.rows.blocks && (is_quantized(weight.type) || is_quantized(factor.type)))
         in.rows.blocks = activations_.allocate<Block>(size_t(max_rows_) * in.width / kBlockSize);
 
-    // Neighbouring products of one input run as one round of tasks.
-    if (linears_.empty() || operations_.back().get() != linears_.back() ||
-        !linears_.back()->reads(in) || std::count(written_.begin(), written_.end(), out)) {
-        auto linear = std::make_unique<Linear>(in);
-        if (!linears_.empty()) linears_.back()->precede(*linear);
-        linears_.push_back(linear.get());
+    const Buffer* gate = gate_id ? &with_values(*gate_id) : nullptr;
+    require(!gate || (out && gate->width == out->width), "a gate does not match its product");
+
+    // Neighbouring products run as one round of tasks where they can.
+    const Linear::Operands operands{&in, gate, out};
+    if (!last_linear_ || operations_.back().get() != last_linear_ ||
+        !last_linear_->is_independent_of(operands)) {
+        auto linear = std::make_unique<Linear>();
+        if (last_linear_) last_linear_->precede(*linear);
+        last_linear_ = linear.get();
         operations_.push_back(std::move(linear));
-        written_.clear();
     }
-    written_.push_back(out);
-    linears_.back()->add({weight, factor, keep(bias, weight.outputs),
-                          keep(factor_bias, weight.outputs), activation, accumulate, Rows{}},
-                         out);
+    last_linear_->add({weight, factor, keep(bias, weight.outputs),
+                       keep(factor_bias, weight.outputs), activation, accumulate, Rows{}, Rows{}},
+                      operands);
+}
+
+void Program::recur(Recurrent kind, const std::vector<int>& input_ids,
+                    const std::vector<int>& output_ids, Vector parameters) {
+    const int inputs = int(input_ids.size()), outputs = int(output_ids.size());
+    require(!pages_ && !outputs_kept_ && !has_attention_, "a recurrence is out of place");
+    require(kind == Recurrent::shift  ? inputs == 1 && outputs >= 1 && outputs <= kMaxOperands
+            : kind == Recurrent::wkv4 ? inputs == 3 && outputs == 1
+                                      : (inputs == 6 || inputs == 8) && outputs == 1,
+            "a recurrence has the wrong number of buffers");
+    const int width = buffer_at(input_ids[0]).width;
+    const int vectors = kind == Recurrent::shift ? outputs : kind == Recurrent::wkv4 ? 2 : 5;
+    const int state = kind == Recurrent::shift ? 1 : kind == Recurrent::wkv4 ? 3 : kRwkvHead;
+
+    Recurrence r{};
+    r.kind = kind, r.input_count = inputs, r.output_count = outputs;
+    r.part_width = kind == Recurrent::shift  ? width
+                   : kind == Recurrent::wkv4 ? kBlockSize
+                                             : kRwkvHead;
+    require(width % r.part_width == 0 && parameters.data, "RWKV-7's heads must have a size of 64");
+    r.parameters = keep(parameters, vectors * width);
+    std::vector<const Buffer*> out;
+    for (int i = 0; i < inputs + outputs; ++i) {
+        const Buffer& buffer =
+            i < inputs ? with_values(input_ids[i]) : buffer_at(output_ids[i - inputs]);
+        require(buffer.width == width, "a recurrence's buffers differ in width");
+        if (i < inputs)
+            r.inputs[i] = buffer.rows;
+        else
+            out.push_back(&buffer);
+    }
+    operations_.push_back(std::make_unique<Recur>(r, out, page_bytes_));
+    page_bytes_ += size_t(state) * width * sizeof(float);
 }
 
 int Program::rotation(Vector frequencies, float magnitude) {
@@ -195,7 +230,9 @@ void Program::attend(int query_id, int key_id, int value_id, int out_id,
                      const AttentionShape& shape) {
     const Buffer &query = with_values(query_id), &key = with_values(key_id);
     const Buffer &value = with_values(value_id), &out = buffer_at(out_id);
-    require(!pages_ && !outputs_kept_, "attention must come before pages and outputs");
+    require(!pages_ && !outputs_kept_ && (has_attention_ || !page_bytes_),
+            "attention is out of place");
+    has_attention_ = true;
     require(shape.kv_heads > 0 && shape.heads > 0 && shape.heads % shape.kv_heads == 0 &&
                 shape.heads / shape.kv_heads <= kMaxQueries,
             "each KV head must serve the same number of heads, at most 64");

@@ -4,11 +4,20 @@ namespace sayso {
 
 constexpr int kRowsWorthDividing = 32;
 
-void Linear::add(const Projection& projection, const Buffer* out) {
+bool Linear::is_independent_of(const Operands& other) const {
+    const auto disturbs = [](const Operands& a, const Operands& b) {
+        return a.out == b.in || a.out == b.gate || a.out == b.out;
+    };
+    return std::none_of(operands_.begin(), operands_.end(), [&](const Operands& ours) {
+        return disturbs(ours, other) || disturbs(other, ours);
+    });
+}
+
+void Linear::add(const Projection& projection, const Operands& operands) {
     for (int index = 0; index * kBlockSize < projection.weight.outputs; ++index)
         units_.push_back({int(projections_.size()), index});
     projections_.push_back(projection);
-    outputs_.push_back(out);
+    operands_.push_back(operands);
 }
 
 const uint8_t* Linear::weights_of(int unit) const {
@@ -37,14 +46,16 @@ void Linear::run(Step& step) {
     for (size_t i = 0; i < projections_.size(); ++i) {
         Projection& projection = projections_[i];
         const int padded = (projection.weight.outputs + kBlockSize - 1) / kBlockSize * kBlockSize;
-        projection.out = outputs_[i] ? outputs_[i]->rows : Rows{step.logits, nullptr, padded};
+        const auto [in, gate, out] = operands_[i];
+        projection.gate = gate ? gate->rows : Rows{};
+        projection.out = out ? out->rows : Rows{step.logits, nullptr, padded};
     }
     const int units = int(units_.size()), rows = step.rows(), parts = slices(step);
     step.pool.run(units * parts, [&](int task) {
         const Unit& unit = units_[task % units];
         const int slice = task / units;
-        step.kernels.project(projections_[unit.projection], input_.rows, rows * slice / parts,
-                             rows * (slice + 1) / parts, unit.index,
+        step.kernels.project(projections_[unit.projection], operands_[unit.projection].in->rows,
+                             rows * slice / parts, rows * (slice + 1) / parts, unit.index,
                              weights_after(task, units * parts, step));
     });
 }

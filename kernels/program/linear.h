@@ -1,4 +1,4 @@
-// Products of one input with one or more matrices, shared out by units of outputs.
+// Products that do not depend on each other, shared out by units of outputs.
 #pragma once
 
 #include "program/step.h"
@@ -7,13 +7,16 @@ namespace sayso {
 
 class Linear : public Operation {
    public:
-    explicit Linear(const Buffer& input) : input_(input) {}
+    struct Operands {
+        const Buffer* in;
+        const Buffer* gate;  // optional
+        const Buffer* out;   // with none, the result is the step's logits
+    };
 
-    // With no buffer, the result is the step's logits.
-    void add(const Projection& projection, const Buffer* out);
+    bool is_independent_of(const Operands& other) const;
+    void add(const Projection& projection, const Operands& operands);
     // Lets threads fetch the next product's weights while they finish this one.
     void precede(const Linear& next) { next_ = &next; }
-    bool reads(const Buffer& buffer) const { return &buffer == &input_; }
     void run(Step& step) override;
 
    private:
@@ -26,9 +29,8 @@ class Linear : public Operation {
     const uint8_t* weights_after(int task, int tasks, const Step& step) const;
     int slices(const Step& step) const;
 
-    const Buffer& input_;
     std::vector<Projection> projections_;
-    std::vector<const Buffer*> outputs_;
+    std::vector<Operands> operands_;
     std::vector<Unit> units_;
     const Linear* next_ = this;
 };

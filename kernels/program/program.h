@@ -11,6 +11,7 @@
 #include "program/attend.h"
 #include "program/linear.h"
 #include "program/processor.h"
+#include "program/recur.h"
 
 namespace sayso {
 
@@ -29,6 +30,8 @@ struct Feed {
     int outputs;  // the last rows, whose logits or states are wanted
     bool states;
 };
+
+using Snapshots = std::vector<std::tuple<int, int>>;  // a row of the step, and a page
 
 struct AttentionShape {
     int heads;
@@ -52,7 +55,10 @@ class Program {
     void normalize(int in, int out, Vector weight, Vector bias, float epsilon, bool centre,
                    bool accumulate);
     void project(int in, std::optional<int> out, int weight, Vector bias, Activation activation,
-                 std::optional<int> factor, Vector factor_bias, bool accumulate);
+                 std::optional<int> factor, Vector factor_bias, std::optional<int> gate,
+                 bool accumulate);
+    void recur(Recurrent kind, const std::vector<int>& inputs, const std::vector<int>& outputs,
+               Vector parameters);
     int rotation(Vector frequencies, float magnitude);
     void attend(int query, int key, int value, int out, const AttentionShape& shape);
     void keep_outputs(int buffer);
@@ -61,7 +67,8 @@ class Program {
     size_t page_bytes() const { return page_bytes_; }
     void allocate_pages(int count);
     void copy_page(int source, int target);
-    void run(const std::vector<Feed>& feeds, View<float> logits, View<float> states);
+    void run(const std::vector<Feed>& feeds, View<float> logits, View<float> states,
+             const Snapshots& snapshots);
 
    private:
     template <class Body>
@@ -80,12 +87,11 @@ class Program {
     std::vector<Matrix> matrices_;
     std::vector<int> rotated_;  // for each buffer, the dimensions that it rotates
     std::vector<std::unique_ptr<Operation>> operations_;
-    std::vector<Linear*> linears_;
-    std::vector<const Buffer*> written_;  // by the last linear operation
+    Linear* last_linear_ = nullptr;
     AttentionScratch scratch_;
     int token_limit_ = INT32_MAX, position_limit_ = INT32_MAX;
     size_t logit_stride_ = 0, state_width_ = 0, page_bytes_ = 0;
-    bool outputs_kept_ = false;
+    bool outputs_kept_ = false, has_attention_ = false;
     uint8_t* pages_ = nullptr;
     int page_count_ = 0;
 };

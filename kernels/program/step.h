@@ -25,6 +25,7 @@ struct Step {
     size_t page_bytes;
     float* logits;
     float* states;
+    std::vector<int> feed_starts;  // and, last, the number of rows
 
     int rows() const { return int(places.size()); }
 

@@ -29,6 +29,14 @@ class Activation(enum.Enum):
     silu = ...
     gelu = ...
     gelu_tanh = ...
+    sigmoid = ...
+    tanh = ...
+    relu_squared = ...
+
+class Recurrent(enum.Enum):
+    shift = ...
+    wkv4 = ...
+    wkv7 = ...
 
 class Cut(enum.Enum):
     top_k = ...
@@ -102,9 +110,10 @@ class Program:
         activation: Activation = ...,
         factor: int | None = None,
         factor_bias: _Floats | None = None,
+        gate: int | None = None,
         accumulate: bool = False,
     ) -> None:
-        """activation(weight x + bias) * (factor x + factor_bias). With no `out`, the logits."""
+        """activation(weight x + bias) * (factor x + factor_bias) * gate. With no `out`, logits."""
 
     def rotation(self, frequencies: _Floats, magnitude: float = 1.0) -> int:
         """A buffer of each row's rotary angles. Dimension i pairs with i + len(frequencies)."""
@@ -126,6 +135,14 @@ class Program:
     ) -> None:
         """Normalize and rotate the heads, store keys and values in the pages, and attend."""
 
+    def recur(
+        self, kind: Recurrent, inputs: Sequence[int], outputs: Sequence[int], parameters: _Floats
+    ) -> None:
+        """One of RWKV's operations; kernels/ops/recurrence.h lists their operands.
+
+        A page then holds the whole state of one sequence, and each feed has one.
+        """
+
     def keep_outputs(self, buffer: int) -> None:
         """Go on with only the rows whose outputs are wanted, and only this buffer's contents."""
 
@@ -141,8 +158,10 @@ class Program:
         feeds: Sequence[tuple[Sequence[int], int, Sequence[int], int, bool]],
         logits: _Floats,
         states: _Floats,
+        snapshots: Sequence[tuple[int, int]] = (),
     ) -> None:
         """Compute each (tokens, first position, pages, outputs wanted, whether they are states).
 
-        Rows of logits are padded to a multiple of 32.
+        Rows of logits are padded to a multiple of 32. A snapshot (row of the step, page) copies the
+        recurrent state as it is after that row.
         """

@@ -7,7 +7,8 @@ import pytest
 SHARED = Path(__file__).parents[3] / "shared"
 
 MONTHS = "January, February, March, April,"
-QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
+# Each token of its answer wins by more than a nat, so every instruction set gives the same one.
+QUESTION = [{"role": "user", "content": "Name the capital of France."}]
 STORY = (
     "The lighthouse keeper climbed the stairs each evening, counted the ships, and wrote their "
     "names in a book that nobody else had ever read. One night the lamp failed, and he carried a "

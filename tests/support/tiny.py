@@ -58,25 +58,40 @@ def write_folder(folder, vocabulary_folder, weights=None, shards=1, **config):
     return folder
 
 
-def write_gguf(path, vocabulary_folder, type="Q8_0", adjust=lambda writer: None, **splitting):
+def write_gguf(
+    path,
+    vocabulary_folder,
+    type="Q8_0",
+    adjust=lambda writer: None,
+    weights=None,
+    config=CONFIG,
+    **splitting,
+):
     writer = gguf.GGUFWriter(path, "llama", **splitting)
-    writer.add_block_count(2)
-    writer.add_context_length(1024)
-    writer.add_embedding_length(64)
-    writer.add_feed_forward_length(96)
-    writer.add_head_count(2)
-    writer.add_head_count_kv(1)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_rope_freq_base(500.0)
-    _add_vocabulary(writer, vocabulary_folder)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 2)
-    for name, weight in tensors().items():
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    add_vocabulary(writer, vocabulary_folder)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    half = config["hidden_size"] // config["num_attention_heads"] // 2
+    for name, weight in (weights or tensors()).items():
         if "q_proj" in name or "k_proj" in name:
-            weight = weight.reshape(-1, 2, 16, 64).swapaxes(1, 2).reshape(weight.shape)
+            weight = (
+                weight.reshape(-1, 2, half, weight.shape[1]).swapaxes(1, 2).reshape(weight.shape)
+            )
         kind = gguf.GGMLQuantizationType[type if weight.ndim == 2 else "F32"]
         data = gguf.quantize(weight, kind)
         writer.add_tensor(names.get_name(name, [".weight"]), data, raw_dtype=kind)
     adjust(writer)
+    return finish(writer, path)
+
+
+def finish(writer, path):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -84,7 +99,7 @@ def write_gguf(path, vocabulary_folder, type="Q8_0", adjust=lambda writer: None,
     return path
 
 
-def _add_vocabulary(writer, folder):
+def add_vocabulary(writer, folder):
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     controls = {token["id"] for token in tokenizer["added_tokens"]}
     ids = tokenizer["model"]["vocab"]

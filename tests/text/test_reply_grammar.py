@@ -7,6 +7,7 @@ from sayso.prompts.infill import infill_tokens
 from sayso.prompts.reply_grammar import ReplyGrammar, closed
 from sayso.prompts.tools import HERMES, LLAMA3, MISTRAL
 from sayso.sampling.grammar import choice
+from sayso.text.tokenizer_lexicon import TokenizerLexicon
 from sayso.text.vocabulary import Conventions, Vocabulary
 from tests.support.data import TOOLS
 from tests.support.grammars import Judge
@@ -19,7 +20,7 @@ formats = pytest.mark.parametrize("format", [HERMES, LLAMA3, MISTRAL], ids=lambd
 def vocabulary_with(folder, spellings, special):
     added = [AddedToken(spelling, special=special, normalized=False) for spelling in spellings]
     tokenizer = Tokenizer.from_file(folder / "tokenizer.json")
-    return Vocabulary(tokenizer, Conventions(ends=[2]), added)
+    return Vocabulary(TokenizerLexicon(tokenizer, added), Conventions(ends=[2]))
 
 
 @pytest.fixture(scope="module", params=["text", "added tokens", "control tokens"])

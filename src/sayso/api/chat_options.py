@@ -30,6 +30,7 @@ class ChatOptions(Options, ConversationFields):
             request,
             prompts=(turn.prompt,),
             grammar=turn.grammar,
+            stops=request.stops + model.vocabulary.conventions.chat_stops,
             logprobs=self.top_logprobs if self.logprobs else None,
             shown_controls=request.shown_controls | turn.shown_controls,
             warnings=request.warnings + warnings,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from sayso import limits
+import sayso.limits as limits
 from sayso.api.completion_options import Texts, each_text
 from sayso.api.fields import Fields
 from sayso.api.loaded import LoadedModel

@@ -4,44 +4,21 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib.metadata import version
 from os import PathLike
-from pathlib import Path
-from typing import Literal
 
 from sayso.api.loaded import LoadedModel
+from sayso.api.runtimes import Started, start_runtime
+from sayso.api.settings import DEFAULT_MODEL, LoadSettings
 from sayso.engine.engine import Engine
 from sayso.errors import ModelError
-from sayso.models.network import Network
-from sayso.models.registry import describe
-from sayso.runtimes.native import NativeRuntime
-from sayso.runtimes.processor import default_threads, instruction_set, shared_processor
-from sayso.text.folder_vocabulary import read_folder_vocabulary, read_template
-from sayso.text.gguf_vocabulary import read_gguf_vocabulary
-from sayso.text.vocabulary import Vocabulary
+from sayso.models.rwkv import NO_LIMIT
+from sayso.runtimes.processor import instruction_set
+from sayso.text.folder_vocabulary import read_template
 from sayso.weights.checkpoint import Checkpoint
 from sayso.weights.locate import locate
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# A full context of a 128k model would take more memory than most machines have to spare.
-_LARGEST_DEFAULT_CONTEXT = 32768
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LoadSettings:
-    context_size: int | None = None
-    threads: int | None = None
-    quantize: Literal["q8_0", "none"] = "q8_0"
-    kv_memory: int | None = None  # bytes
-    chat_template: str | PathLike[str] | None = None
-    token_healing: bool = False
-
-    def __post_init__(self) -> None:
-        if self.quantize not in ("q8_0", "none"):
-            raise ModelError(f"quantize is {self.quantize!r}; it must be 'q8_0' or 'none'.")
-        if self.threads is not None and not 1 <= self.threads <= 1024:
-            raise ModelError(f"The number of threads is {self.threads}; it must be 1 to 1024.")
+__all__ = ["DEFAULT_MODEL", "LoadSettings", "load_model", "load_models", "weight_types"]
 
 
 @contextmanager
@@ -59,57 +36,26 @@ def load_models(models: Sequence[str], settings: LoadSettings) -> Iterator[list[
 
 
 def load_model(model: str | PathLike[str], settings: LoadSettings) -> LoadedModel:
-    isa, threads = instruction_set(), settings.threads or default_threads()
-    own_template = settings.chat_template and read_template(Path(settings.chat_template))
+    own_template = read_template(settings.chat_template) if settings.chat_template else None
+    instruction_set()  # a mistake in it should not cost a download
     name, checkpoint = locate(model)
-    network = describe(checkpoint)
-    vocabulary = read_vocabulary(checkpoint)
-    context_size = choose_context(settings.context_size, network)
-    quantize = settings.quantize == "q8_0" and checkpoint.format == "safetensors"
-    processor = shared_processor(isa, threads)
     try:
-        runtime = NativeRuntime(
-            network,
-            processor,
-            context_size=context_size,
-            quantize=quantize,
-            kv_bytes=settings.kv_memory,
-        )
+        started = start_runtime(checkpoint, settings)
     except MemoryError as error:
         raise ModelError(f"There is not enough memory for {name} and its context.") from error
-
-    weights = f"{weight_types(checkpoint)} weights"
-    if quantize:
-        weights += ", quantized to Q8_0 at load (--quantize none keeps them)"
+    vocabulary = started.vocabulary
     return LoadedModel(
         name=name,
-        summary=f"{weights}; {isa} kernels on {threads} threads; context size {context_size}",
-        fingerprint=_fingerprint(checkpoint, isa, quantize),
-        engine=Engine(runtime, vocabulary, processor),
+        summary=_summary(checkpoint, started),
+        fingerprint=_fingerprint(checkpoint, started),
+        engine=Engine(started.runtime, vocabulary, started.processor, settings.speculation),
         vocabulary=vocabulary,
-        templates={"default": str(own_template)}
-        if own_template
-        else vocabulary.conventions.templates,
-        width=network.width,
-        pooling=network.pooling,
-        was_quantized=quantize,
+        templates={"default": own_template} if own_template else vocabulary.conventions.templates,
+        width=started.width,
+        pooling=started.pooling,
+        was_quantized=started.was_quantized,
         heals_by_default=settings.token_healing,
     )
-
-
-def read_vocabulary(checkpoint: Checkpoint) -> Vocabulary:
-    if checkpoint.format == "gguf":
-        return read_gguf_vocabulary(checkpoint.settings)
-    return read_folder_vocabulary(checkpoint.files[0].parent)
-
-
-def choose_context(wanted: int | None, network: Network) -> int:
-    trained = network.trained_context
-    if wanted and not network.causal:
-        wanted = min(wanted, trained)  # the size may be meant for a chat model beside it
-    if wanted and not 2 <= wanted <= trained:
-        raise ModelError(f"The context size is {wanted}, but this model's is from 2 to {trained}.")
-    return wanted or min(network.usual_context or trained, _LARGEST_DEFAULT_CONTEXT)
 
 
 def weight_types(checkpoint: Checkpoint) -> str:
@@ -121,13 +67,22 @@ def weight_types(checkpoint: Checkpoint) -> str:
     return " and ".join(type for type, _ in sizes.most_common())
 
 
-def _fingerprint(checkpoint: Checkpoint, isa: str, quantize: bool) -> str:
+def _summary(checkpoint: Checkpoint, started: Started) -> str:
+    weights = f"{weight_types(checkpoint)} weights"
+    if started.was_quantized:
+        weights += ", quantized to Q8_0 at load (--quantize none keeps them)"
+    size = started.runtime.traits.context_size
+    context = "no context limit" if size == NO_LIMIT else f"context size {size}"
+    return f"{weights}; {started.reason}; {started.kernels}; {context}"
+
+
+def _fingerprint(checkpoint: Checkpoint, started: Started) -> str:
     """Samples each file, since hashing one whole would take longer than loading it."""
-    digest = hashlib.sha256(f"{quantize}".encode())
+    digest = hashlib.sha256(f"{started.was_quantized}".encode())
     for path in checkpoint.files:
         size = path.stat().st_size
         with path.open("rb") as file:
             for sample in range(64):
                 file.seek(size * sample // 64)
                 digest.update(file.read(1024))
-    return f"sayso-{version('sayso')}-{isa}-{digest.hexdigest()[:12]}"
+    return f"sayso-{version('sayso')}-{started.kernels.split()[0]}-{digest.hexdigest()[:12]}"

@@ -3,7 +3,8 @@
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal, Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,9 @@ from sayso.api.completion_options import CompletionOptions
 from sayso.api.embedding_options import EmbeddingOptions
 from sayso.api.fields import Fields
 from sayso.api.loaded import LoadedModel
-from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_model
+from sayso.api.loading import load_model
 from sayso.api.run import Output, Reply, Run, collect
+from sayso.api.settings import DEFAULT_MODEL, LoadSettings, Quantization, RuntimeChoice
 from sayso.engine.rules import check_tokens
 from sayso.errors import RequestError
 
@@ -107,16 +109,24 @@ def load(
     *,
     context_size: int | None = None,
     threads: int | None = None,
-    quantize: Literal["q8_0", "none"] = "q8_0",
+    quantize: Quantization = "q8_0",
     kv_memory: int | None = None,
+    runtime: RuntimeChoice = "auto",
+    gpu_layers: int = 0,
+    tokenizer: str | PathLike[str] | None = None,
     chat_template: str | PathLike[str] | None = None,
+    speculation: bool = True,
 ) -> Model:
-    """Load a GGUF file, a folder of safetensors or a hub id. `kv_memory` is in bytes."""
+    """Load a model file, a folder of safetensors or a hub id. `kv_memory` is in bytes."""
     settings = LoadSettings(
         context_size=context_size,
         threads=threads,
         quantize=quantize,
         kv_memory=kv_memory,
-        chat_template=chat_template,
+        runtime=runtime,
+        gpu_layers=gpu_layers,
+        tokenizer=None if tokenizer is None else Path(tokenizer),
+        chat_template=None if chat_template is None else Path(chat_template),
+        speculation=speculation,
     )
     return Model(load_model(model, settings))

@@ -39,6 +39,22 @@ def serve(
         Literal["q8_0", "none"],
         Option(case_sensitive=False, help="What to do with safetensors. GGUF is run as it is."),
     ] = "q8_0",
+    runtime: Annotated[
+        Literal["auto", "native", "llamacpp"],
+        Option(case_sensitive=False, help="auto takes native wherever it can run the model."),
+    ] = "auto",
+    gpu_layers: Annotated[
+        int,
+        Option("--gpu-layers", "-ngl", help="Layers to put on a GPU, through libllama; -1 is all."),
+    ] = 0,
+    tokenizer: Annotated[
+        Path | None,
+        Option(help="A tokenizer.json or RWKV World vocabulary to use instead of the model's."),
+    ] = None,
+    speculation: Annotated[
+        bool,
+        Option(help="Check guesses at the next tokens in the same step. Replies do not change."),
+    ] = True,
     chat_template: Annotated[
         Path | None, Option(help="A Jinja file to use instead of the model's template.")
     ] = None,
@@ -53,6 +69,10 @@ def serve(
         context_size=context_size,
         threads=threads,
         quantize=quantize,
+        runtime=runtime,
+        gpu_layers=gpu_layers,
+        tokenizer=tokenizer,
+        speculation=speculation,
         chat_template=chat_template,
         token_healing=token_healing,
     )

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.engine.drafts import PromptLookup
 from sayso.engine.events import Event
 from sayso.engine.report import Stop
 from sayso.engine.rules import Rules
@@ -24,6 +25,7 @@ class Choice(Task):
         super().__init__(rules.job, index)
         self.rules = rules
         self.generated = 0
+        self.lookup = PromptLookup()
 
         self._score_cache = score_cache
         self._prompt_scores = prompt_scores

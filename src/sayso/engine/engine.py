@@ -25,13 +25,23 @@ from sayso.text.vocabulary import Vocabulary
 
 _log = logging.getLogger("sayso.engine")
 
+# A step costs little more with this many rows than with one, since it waits for memory anyway.
+_CHEAP_ROWS = 8
+
 
 class Engine:
-    def __init__(self, runtime: Runtime[Any], vocabulary: Vocabulary, processor: Processor) -> None:
+    def __init__(
+        self,
+        runtime: Runtime[Any],
+        vocabulary: Vocabulary,
+        processor: Processor,
+        speculates: bool = True,
+    ) -> None:
         self.runtime = runtime
         self.failure: EngineError | None = None  # why the engine has stopped, once it has
         self._vocabulary = vocabulary
         self._processor = processor
+        self._speculates = speculates
         self._compiler = Compiler(vocabulary, runtime.traits.vocabulary_size)
         self._scheduler: Scheduler[Task] = Scheduler(runtime)
         self._score_cache = ScoreCache()
@@ -114,7 +124,7 @@ class Engine:
             elif feed.outputs and isinstance(task, Choice) and not task.job.outcome.done():
                 with Isolated(task.job):
                     task.publish()
-                    task.draft = self._draft(task)
+                    task.draft = self._draft(task, len(work))
         jobs = {item.sequence.job for item in work}
         for job in jobs:
             if job.outcome.done():
@@ -139,10 +149,15 @@ class Engine:
                         pending.append((task, rows[inside_prompt:]))
         return pending
 
-    def _draft(self, choice: Choice) -> list[int]:
-        if choice.behind > 1 or not self.runtime.traits.takes_drafts or not choice.constraint:
+    def _draft(self, choice: Choice, batch: int) -> list[int]:
+        if choice.behind > 1 or not self.runtime.traits.takes_drafts:
             return []
-        return choice.constraint.forced()[: choice.room - 1]
+        if choice.constraint and (forced := choice.constraint.forced()):
+            return forced[: choice.room - 1]
+        if not self._speculates or 2 * batch > _CHEAP_ROWS:
+            return []
+        limit = choice.room - 1 if batch == 1 else min(choice.room, _CHEAP_ROWS // batch) - 1
+        return choice.lookup.propose(choice.tokens, limit)
 
 
 def _shut_down() -> None:

@@ -16,7 +16,6 @@ _WORTH_WAITING = 16
 # While others are decoding, a step's prefill is held to this many rows at the start of a context,
 # and to fewer further in, where attention makes each row dearer.
 _POLITE_ROWS = 192
-_DEPTH_THAT_DOUBLES_COST = 1500
 
 
 class Sequence:
@@ -114,7 +113,7 @@ class Scheduler(Generic[Scheduled]):
         work = []
         for sequence in sorted(filling, key=lambda s: s.behind) if self._traits.causal else filling:
             start = len(sequence.tokens) - sequence.behind
-            cost = 1 + start / _DEPTH_THAT_DOUBLES_COST if is_polite else 1
+            cost = 1 + start / self._traits.cost_doubles_at if is_polite else 1
             if sequence is oldest:
                 set_aside = 0
             count = min(sequence.behind, max(int((budget - set_aside) / cost), sequence is oldest))

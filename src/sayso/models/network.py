@@ -33,6 +33,9 @@ class Weights:
         if checkpoint.format == "safetensors":
             ours = {theirs: name for name, theirs in names.items()}
             self._tensors = {_rename(name, ours): item for name, item in self._tensors.items()}
+        for tensor in self._tensors.values():
+            if tensor.type not in WeightType.__members__ and not re.search(unused, tensor.name):
+                raise UnsupportedModel(f"The weight type {tensor.type} is not supported.")
         self._unread = {name for name in self._tensors if not re.search(unused, name)}
 
     def __contains__(self, name: str) -> bool:
@@ -54,11 +57,11 @@ class Weights:
             )
         return tensor
 
+    def any_shape(self, name: str) -> Tensor:
+        return self.tensor(name, *[None] * (len(self._tensors[name].shape) if name in self else 0))
+
     def vector(self, name: str, size: int) -> NDArray[np.float32]:
         return self.tensor(name, size).floats()
-
-    def optional(self, name: str, size: int) -> NDArray[np.float32] | None:
-        return self.vector(name, size) if name in self else None
 
     def refuse_unread(self) -> None:
         if self._unread:
@@ -87,8 +90,6 @@ class Builder:
         return self._pack(tensor, False)
 
     def _pack(self, tensor: Tensor, quantize: bool) -> int:
-        if tensor.type not in WeightType.__members__:
-            raise UnsupportedModel(f"The weight type {tensor.type} is not supported.")
         outputs, inputs = tensor.shape
         type = WeightType[tensor.type]
         return self.program.matrix(type, outputs, inputs, tensor.read(), quantize)
@@ -108,3 +109,7 @@ class Network:
     causal: bool = True
     usual_context: int | None = None  # where a longer context changes the results of short ones
     pooling: Pooling = "mean"
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.kv_width == 0

@@ -14,6 +14,8 @@ from sayso.models.phi3 import Phi3
 from sayso.models.pooling import read_pooling
 from sayso.models.qwen2 import Qwen2
 from sayso.models.qwen3 import Qwen3
+from sayso.models.rwkv4 import Rwkv4
+from sayso.models.rwkv7 import Rwkv7
 from sayso.models.settings import Settings
 from sayso.weights.checkpoint import Checkpoint
 
@@ -33,14 +35,15 @@ ARCHITECTURES: dict[str, Callable[[Checkpoint, Settings], Architecture]] = {
     "phi3": Phi3,
     "gpt2": Gpt2,
     "bert": Bert,
+    "rwkv4": Rwkv4,
+    "rwkv7": Rwkv7,
 }
 
 
 def describe(checkpoint: Checkpoint) -> Network:
     if checkpoint.architecture not in ARCHITECTURES:
         raise UnsupportedModel(
-            f"The architecture {checkpoint.architecture!r} is not supported; "
-            f"these are: {', '.join(ARCHITECTURES)}."
+            f"The architecture {checkpoint.architecture!r} is not supported by sayso's kernels."
         )
     settings = Settings(checkpoint)
     network = ARCHITECTURES[checkpoint.architecture](checkpoint, settings).network()

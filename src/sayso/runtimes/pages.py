@@ -80,6 +80,9 @@ class PagePool:
         memory.pages += [self._take() for _ in range(missing)]
         return True
 
+    def snapshots(self, memory: PagedMemory, count: int) -> list[tuple[int, int]]:
+        return []
+
     def commit(self, memory: PagedMemory, length: int) -> None:
         del memory.tokens[length:]
         before, memory.committed = memory.committed, length

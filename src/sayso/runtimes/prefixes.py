@@ -1,6 +1,6 @@
 """Finding, among many token sequences, the one that shares most with another."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Generic, Protocol, TypeVar
@@ -46,6 +46,15 @@ class PrefixIndex(Generic[Entry]):
             if (length := common_prefix(entry.tokens, tokens)) > longest:
                 best, longest = entry, length
         return best, longest
+
+    def longest_prefix(self, tokens: tuple[int, ...]) -> Entry | None:
+        """The longest entry with which the tokens begin."""
+        while place := bisect_right(self.entries, tokens, key=_TOKENS):
+            entry = self.entries[place - 1]
+            tokens = tokens[: common_prefix(entry.tokens, tokens)]
+            if len(tokens) == len(entry.tokens):
+                return entry
+        return None
 
     def _place(self, tokens: tuple[int, ...]) -> int:
         return bisect_left(self.entries, tokens, key=_TOKENS)

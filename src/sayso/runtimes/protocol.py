@@ -20,6 +20,7 @@ class Traits:
     exact: bool  # whether a row's result is independent of the rest of its step
     takes_drafts: bool = True
     causal: bool = True  # if not, a sequence must be computed in one step
+    cost_doubles_at: float = 1500  # the position at which a row costs twice what the first does
 
 
 class Memory(Protocol):
@@ -47,7 +48,10 @@ class Runtime(Protocol[Kept]):
     def traits(self) -> Traits: ...
 
     def cached(self, tokens: Sequence[int], salt: str) -> int:
-        """How many of these tokens `open` could reuse now."""
+        """How many of these tokens `open` could reuse now.
+
+        It is asked for a sequence that is about to open, which a runtime may prepare for.
+        """
 
     def open(self, tokens: Sequence[int], reusable: int, salt: str) -> Kept | None:
         """Reuse at most `reusable` tokens and reserve room for the rest, or return None."""

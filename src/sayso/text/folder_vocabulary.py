@@ -6,14 +6,15 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from sayso.errors import ModelError
+from sayso.text.tokenizer_lexicon import TokenizerLexicon
 from sayso.text.vocabulary import Conventions, Vocabulary
 from sayso.weights.folder import read_json
 
 _ROLES = ("bos", "eos", "unk", "pad", "cls", "sep", "mask")
 
 
-def read_folder_vocabulary(folder: Path) -> Vocabulary:
-    path = folder / "tokenizer.json"
+def read_folder_vocabulary(folder: Path, name: str = "tokenizer.json") -> Vocabulary:
+    path = folder / name
     try:
         tokenizer = Tokenizer.from_file(path)
         tokenizer.padding = tokenizer.truncation = None
@@ -47,7 +48,7 @@ def read_folder_vocabulary(folder: Path) -> Vocabulary:
         suffix=wrapped[start + len(bare) :],
         templates=_templates(folder, settings.get("chat_template")),
     )
-    return Vocabulary(tokenizer, conventions, as_shipped.added_tokens.values())
+    return Vocabulary(TokenizerLexicon(tokenizer, as_shipped.added_tokens.values()), conventions)
 
 
 def _templates(folder: Path, configured: Any) -> dict[str, str]:

@@ -9,6 +9,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 from sayso.errors import ModelError, UnsupportedModel
 from sayso.text.pre_tokenizers import PRE_TOKENIZERS
 from sayso.text.sentencepiece import merges_by_score
+from sayso.text.tokenizer_lexicon import TokenizerLexicon
 from sayso.text.vocabulary import Conventions, Vocabulary
 
 _ROLES = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding", "sep": "seperator"}
@@ -55,7 +56,7 @@ def _build(fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> Vocabulary
         ends=[ids[name] for name in ("eos", "eot", "eom") if name in ids],
         prefix=[ids["bos"]] if fields.get("add_bos_token") else [],
         suffix=[ids[name] for name in last if name in ids][:1],
-        templates=_templates(metadata),
+        templates=read_templates(metadata),
     )
     # GGUF has no place for this: Phi-3's control tokens swallow the white space after them.
     is_phi3 = metadata.get("general.architecture") == "phi3" and fields["model"] == "llama"
@@ -69,7 +70,7 @@ def _build(fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> Vocabulary
         for token, kind in zip(tokens, kinds, strict=True)
         if _Kind.UNKNOWN <= kind <= _Kind.USER_DEFINED
     ]
-    return Vocabulary(tokenizer, conventions, added)
+    return Vocabulary(TokenizerLexicon(tokenizer, added), conventions)
 
 
 def _byte_pairs(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
@@ -131,7 +132,7 @@ def _word_pieces(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
     return tokenizer, {"add_bos_token": True, **ends}
 
 
-def _templates(metadata: Mapping[str, Any]) -> dict[str, str]:
+def read_templates(metadata: Mapping[str, Any]) -> dict[str, str]:
     prefix = "tokenizer.chat_template"
     return {
         key.removeprefix(prefix).removeprefix(".") or "default": value

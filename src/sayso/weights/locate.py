@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from sayso.errors import ModelError
 from sayso.weights.checkpoint import Checkpoint
-from sayso.weights.folder import read_folder
+from sayso.weights.folder import read_folder, read_tensors
 from sayso.weights.gguf import PART_NAME, read_gguf
+from sayso.weights.rwkv_file import is_rwkv, rwkv_checkpoint
 
 _HUB_ID = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(:(?P<quantization>[\w.-]+))?")
 
@@ -23,10 +24,10 @@ def locate(model: str | PathLike[str]) -> Located:
     path = Path(model).expanduser()
     if path.exists():
         part = PART_NAME.fullmatch(path.name)
-        name = part["stem"] if part else path.absolute().name.removesuffix(".gguf")
+        name = part["stem"] if part else path.stem if path.is_file() else path.resolve().name
         return Located(name, _read(path))
     hub_id = _HUB_ID.fullmatch(str(model))
-    if not hub_id or hub_id["repository"].endswith((".gguf", ".safetensors")):
+    if not hub_id or hub_id["repository"].endswith((".gguf", ".safetensors", ".st")):
         raise ModelError(f"There is no file or folder {model}, and a hub id looks like owner/name.")
     # The hub's client takes longer to import than a small local model takes to load.
     from sayso.weights.hub import fetch
@@ -37,4 +38,7 @@ def locate(model: str | PathLike[str]) -> Located:
 def _read(path: Path) -> Checkpoint:
     if path.is_dir():
         return read_folder(path)
-    return read_folder(path.parent) if path.suffix == ".safetensors" else read_gguf(path)
+    if path.suffix not in (".safetensors", ".st"):
+        return read_gguf(path)
+    tensors = read_tensors(path)
+    return rwkv_checkpoint(path, tensors) if is_rwkv(tensors) else read_folder(path.parent)

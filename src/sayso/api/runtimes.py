@@ -1,0 +1,139 @@
+"""Choosing a runtime for a checkpoint, and starting it."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+from sayso._kernels import Processor
+from sayso.api.settings import LoadSettings
+from sayso.api.vocabularies import read_vocabulary
+from sayso.errors import ModelError, UnsupportedModel
+from sayso.models.pooling import Pooling, read_pooling
+from sayso.models.registry import describe
+from sayso.models.rwkv import NO_LIMIT
+from sayso.models.settings import Settings
+from sayso.runtimes.native import NativeRuntime
+from sayso.runtimes.processor import default_threads, instruction_set, shared_processor
+from sayso.runtimes.protocol import Runtime
+from sayso.text.gguf_vocabulary import read_templates
+from sayso.text.vocabulary import Vocabulary
+from sayso.weights.checkpoint import Checkpoint
+
+_INSTALL = 'in sayso\'s folder, run: pip install ".[llamacpp]"'
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Started:
+    runtime: Runtime[Any]
+    vocabulary: Vocabulary
+    processor: Processor  # for sampling
+    kernels: str  # what computes the steps
+    reason: str  # why this runtime
+    width: int
+    pooling: Pooling
+    was_quantized: bool = False
+
+
+def start_runtime(checkpoint: Checkpoint, settings: LoadSettings) -> Started:
+    if settings.runtime == "llamacpp":
+        return _start_libllama(checkpoint, settings, "It was asked for.")
+    if settings.gpu_layers:
+        return _start_libllama(checkpoint, settings, "GPU layers were asked for.")
+    try:
+        return _start_native(checkpoint, settings)
+    except UnsupportedModel as error:
+        if settings.runtime == "native" or checkpoint.format != "gguf":
+            raise
+        reason = str(error)
+    return _start_libllama(checkpoint, settings, reason)
+
+
+def _start_native(checkpoint: Checkpoint, settings: LoadSettings) -> Started:
+    isa, threads = instruction_set(), settings.threads or default_threads()
+    network = describe(checkpoint)
+    vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
+    quantize = settings.quantize == "q8_0" and checkpoint.format == "safetensors"
+    processor = shared_processor(isa, threads)
+    runtime = NativeRuntime(
+        network,
+        processor,
+        context_size=settings.context_for(
+            network.trained_context, network.usual_context, network.causal, network.is_recurrent
+        ),
+        quantize=quantize,
+        kv_bytes=settings.kv_memory,
+        boundaries=vocabulary.message_ends() if network.is_recurrent else (),
+    )
+    return Started(
+        runtime=runtime,
+        vocabulary=vocabulary,
+        processor=processor,
+        kernels=f"{isa} kernels on {threads} threads",
+        reason="native runtime, as it is the faster one on a CPU",
+        width=network.width,
+        pooling=network.pooling,
+        was_quantized=quantize,
+    )
+
+
+def _start_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str) -> Started:
+    if checkpoint.format != "gguf":
+        raise ModelError(f"The llamacpp runtime reads only GGUF files. {reason}")
+    if not find_spec("llama_cpp"):
+        raise UnsupportedModel(f"{reason} That needs the llamacpp runtime: {_INSTALL}")
+    from sayso.runtimes.llamacpp.library import LlamaModel, has_gpu
+    from sayso.runtimes.llamacpp.runtime import LlamaCppRuntime
+    from sayso.runtimes.llamacpp.vocabulary import library_vocabulary
+
+    if settings.gpu_layers and not has_gpu():
+        raise ModelError(
+            "GPU layers were asked for, but libllama finds no GPU: build llama-cpp-python for "
+            'yours, as with CMAKE_ARGS="-DGGML_CUDA=on".'
+        )
+    model = LlamaModel(checkpoint.files[0], settings.gpu_layers)
+    try:
+        vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
+        if checkpoint.settings.get("tokenizer.ggml.model") != "rwkv":
+            vocabulary.ends = frozenset(model.ends())
+    except UnsupportedModel:
+        vocabulary = library_vocabulary(model, read_templates(checkpoint.settings))
+
+    metadata = Settings(checkpoint)
+    threads, causal = (
+        settings.threads or default_threads(),
+        metadata.get(None, "attention.causal", True),
+    )
+    trained = NO_LIMIT if model.is_recurrent else model.trained_context
+    runtime = LlamaCppRuntime(
+        model,
+        # Its memory is allocated at once, and an encoder's step must hold a whole context.
+        context_size=settings.context_for(
+            trained, min(trained, 8192 if causal else 2048), causal, model.is_recurrent
+        ),
+        threads=threads,
+        causal=causal,
+        cells=settings.kv_memory
+        and settings.kv_memory // _kv_bytes_per_token(metadata, model.width),
+        boundaries=vocabulary.message_ends() if model.has_state else (),
+    )
+    return Started(
+        runtime=runtime,
+        vocabulary=vocabulary,
+        processor=shared_processor(instruction_set(), 1),  # libllama's threads have the cores
+        kernels=f"libllama on {threads} threads" + " and a GPU" * bool(settings.gpu_layers),
+        reason=f"llamacpp runtime, whose answers can vary with the load ({reason.rstrip('.')})",
+        width=model.width,
+        pooling=read_pooling(checkpoint, metadata),
+    )
+
+
+def _kv_bytes_per_token(metadata: Settings, width: int) -> int:
+    """An upper bound, taking every layer to be as large as the largest."""
+
+    def largest(key: str, default: int) -> int:
+        value = metadata.get(None, key, default)
+        return max(1, *value) if isinstance(value, list) else max(1, value)
+
+    heads = largest("attention.head_count", 1)
+    sizes = sum(largest(f"attention.{part}_length", width // heads) for part in ("key", "value"))
+    return 2 * sizes * largest("attention.head_count_kv", heads) * largest("block_count", 1)

@@ -1,0 +1,58 @@
+"""How a model is to be loaded."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from sayso.errors import ModelError
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+Quantization = Literal["q8_0", "none"]
+RuntimeChoice = Literal["auto", "native", "llamacpp"]
+
+# A full context of a 128k model would take more memory than most machines have to spare.
+_LARGEST_DEFAULT_CONTEXT = 32768
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LoadSettings:
+    context_size: int | None = None
+    threads: int | None = None
+    quantize: Quantization = "q8_0"
+    kv_memory: int | None = None  # bytes
+    runtime: RuntimeChoice = "auto"
+    gpu_layers: int = 0  # negative: all of them
+    tokenizer: Path | None = None
+    chat_template: Path | None = None
+    token_healing: bool = False
+    speculation: bool = True
+
+    def __post_init__(self) -> None:
+        if self.quantize not in ("q8_0", "none"):
+            raise ModelError(f"quantize is {self.quantize!r}; it must be 'q8_0' or 'none'.")
+        if self.runtime not in ("auto", "native", "llamacpp"):
+            raise ModelError(f"runtime is {self.runtime!r}; it must be auto, native or llamacpp.")
+        if self.threads is not None and not 1 <= self.threads <= 1024:
+            raise ModelError(f"The number of threads is {self.threads}; it must be 1 to 1024.")
+        if self.gpu_layers and self.runtime == "native":
+            raise ModelError("The native runtime does not use a GPU: leave out --gpu-layers.")
+
+    def context_for(
+        self,
+        trained: int,
+        usual: int | None = None,
+        is_causal: bool = True,
+        is_recurrent: bool = False,
+    ) -> int:
+        """A recurrent model's memory does not grow with its context, so it gets all of it."""
+        wanted = self.context_size
+        if not wanted:
+            return trained if is_recurrent else min(usual or trained, _LARGEST_DEFAULT_CONTEXT)
+        if not is_causal:
+            wanted = min(wanted, trained)  # the size may be meant for a chat model beside it
+        if not 2 <= wanted <= trained:
+            raise ModelError(
+                f"The context size is {wanted}, but this model's is from 2 to {trained}."
+            )
+        return wanted
