@@ -15,6 +15,7 @@ constexpr int kMaxLanes = 16;
 constexpr int kLogitChunk = 256;
 constexpr int kRwkvHead = 64;
 constexpr int kMaxOperands = 8;
+constexpr int kByteBias = 128;  // makes a signed byte unsigned
 
 enum class WeightType { F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K, IQ4_NL };
 enum class Activation { identity, silu, gelu, gelu_tanh, sigmoid, tanh, relu_squared };
@@ -25,7 +26,7 @@ struct Block {
     int8_t codes[kBlockSize];
     float scale;
     float total;        // scale x the sum of the codes
-    int32_t unbias;     // cancels the bias of weights that are stored unsigned
+    int32_t unbias;     // cancels a bias of kByteBias in the weights
     int32_t halves[2];  // the same for each 16 codes
 };
 

@@ -10,6 +10,7 @@ constexpr int kLanes = 8;
 constexpr int kTileRows = 4;
 constexpr int kAttentionVectors = 2;
 constexpr int kWeightBias = 0;
+constexpr bool kShortSums = true;
 
 using Floats = float __attribute__((vector_size(32)));
 using Ints = int32_t __attribute__((vector_size(32)));
@@ -51,19 +52,24 @@ inline Ints look_up(const uint8_t* table, Ints nibbles) {
     return Ints(_mm256_shuffle_epi8(both_halves, __m256i(nibbles)));
 }
 
+// The empty assembly stops GCC from postponing the additions and spilling the products.
 inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
     sum += Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
-    asm("" : "+x"(sum));  // GCC would otherwise postpone the additions and spill the products
+    asm("" : "+x"(sum));
     return sum;
 }
 inline Ints dot_small(Ints sum, Ints weights, Ints inputs) {
     const __m256i pairs = _mm256_maddubs_epi16(__m256i(weights), __m256i(inputs));
-    return dot_pairs(sum, Ints(pairs), Ints(_mm256_set1_epi16(1)));
+    sum = Ints(_mm256_add_epi16(__m256i(sum), pairs));
+    asm("" : "+x"(sum));
+    return sum;
 }
 // vpmaddubsw saturates on biased weights, so their signs move to the inputs instead.
 inline Ints dot_bytes(Ints sum, Ints weights, Ints inputs) {
     const __m256i w = __m256i(weights);
-    return dot_small(sum, Ints(_mm256_abs_epi8(w)), Ints(_mm256_sign_epi8(__m256i(inputs), w)));
+    const __m256i pairs =
+        _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(__m256i(inputs), w));
+    return dot_pairs(sum, Ints(pairs), Ints(_mm256_set1_epi16(1)));
 }
 
 }  // namespace sayso::avx2

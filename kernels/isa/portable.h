@@ -9,7 +9,8 @@ namespace sayso::portable {
 constexpr int kLanes = 4;
 constexpr int kTileRows = 2;
 constexpr int kAttentionVectors = 2;
-constexpr int kWeightBias = 0;  // added to each signed weight before dot_bytes sees it
+constexpr int kWeightBias = 0;     // added to each signed weight before dot_bytes sees it
+constexpr bool kShortSums = true;  // whether dot_small adds up in int16
 
 using Floats = float __attribute__((vector_size(16)));
 using Ints = int32_t __attribute__((vector_size(16)));
@@ -70,15 +71,19 @@ inline Ints low_shorts(Ints v) { return ((v & 0xffff) ^ 0x8000) - 0x8000; }
 inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
     return sum + low_shorts(a) * low_shorts(b) + (a >> 16) * (b >> 16);
 }
-// Adds to each lane the products of its four bytes. Inputs are within 127, so two fit an int16.
+// Inputs are within 127, so the products of two bytes fit an int16.
+inline Shorts byte_pairs(Ints weights, Ints inputs) {
+    return low_bytes(weights) * low_bytes(inputs) + high_bytes(weights) * high_bytes(inputs);
+}
+// Adds to each lane the products of its four bytes.
 inline Ints dot_bytes(Ints sum, Ints weights, Ints inputs) {
-    const Ints pairs =
-        Ints(low_bytes(weights) * low_bytes(inputs) + high_bytes(weights) * high_bytes(inputs));
+    const Ints pairs = Ints(byte_pairs(weights, inputs));
     return sum + low_shorts(pairs) + (pairs >> 16);
 }
-// The same for weights from 0 to 127, which carry no bias.
+// The same for weights from 0 to 127. With kShortSums, a lane of `sum` is two int16 sums instead,
+// which the caller widens before they can overflow.
 inline Ints dot_small(Ints sum, Ints weights, Ints inputs) {
-    return dot_bytes(sum, weights, inputs);
+    return Ints(Shorts(sum) + byte_pairs(weights, inputs));
 }
 
 }  // namespace sayso::portable

@@ -18,7 +18,7 @@ void unpack_block(const Matrix& table, int row, int index, float* values) {
             const float scale = Type::scale(group, block, step / 4)[lane];
             const Bytes weights = Bytes(Type::weights(group, block, step));
             for (int i = 0; i < 4; ++i) {
-                const int8_t weight = int8_t(weights[4 * lane + i] - (affine ? 0 : kWeightBias));
+                const int8_t weight = int8_t(weights[4 * lane + i] - Type::bias);
                 values[4 * step + i] = scale * weight + offset;
             }
         }

@@ -27,6 +27,10 @@ struct Format {
     static constexpr TypeLayout layout{Blocks * kBlockSize, SourceBytes,
                                        header_bytes + Blocks * Bits * 4};
     static constexpr int halves_at = 0;
+    // Small weights go to dot_small as the unsigned codes that they are, the others to dot_bytes.
+    static constexpr bool is_small = S == Scaling::affine || (kShortSums && Bits < 8);
+    static constexpr int code_bias = S == Scaling::affine ? 0 : 1 << (Bits - 1);
+    static constexpr int bias = is_small ? code_bias : kWeightBias;  // in what weights() gives
 
     static uint8_t source_byte(const uint8_t*, int) { return 0; }
 
@@ -55,8 +59,7 @@ struct Format {
         return low | (moved & ((1 << extra) - 1) * 16 * kEachByte);
     }
     static SAYSO_INLINE Ints weights(const uint8_t* group, int block, int step) {
-        constexpr bool as_packed = S == Scaling::affine || Bits == 8;
-        constexpr uint8_t shift = as_packed ? 0 : uint8_t(kWeightBias - (1 << (Bits - 1)));
+        constexpr uint8_t shift = Bits == 8 ? 0 : uint8_t(bias - code_bias);
         return Ints(Bytes(codes(group, block, step)) + shift);
     }
 };
@@ -106,8 +109,11 @@ struct Q5_1 : Format<Scaling::affine, 5, 1, 24, 2> {
 };
 
 struct IQ4_NL : Q4_0 {
+    static constexpr bool is_small = false;
+    static constexpr int bias = kWeightBias;
+
     static SAYSO_INLINE Ints weights(const uint8_t* group, int block, int step) {
-        constexpr auto b = [](int level) { return uint8_t(level + kWeightBias); };
+        constexpr auto b = [](int level) { return uint8_t(level + bias); };
         static constexpr uint8_t levels[] = {b(-127), b(-104), b(-83), b(-65), b(-49), b(-35),
                                              b(-22),  b(-10),  b(1),   b(13),  b(25),  b(38),
                                              b(53),   b(69),   b(89),  b(113)};

@@ -24,6 +24,30 @@ SAYSO_INLINE void fetch_ahead(const Tile& tile, int block) {
         __builtin_prefetch(ahead + offset, 0, 2);
 }
 
+// Every bias is a power of two, so a shift turns a block's `unbias` into the one that cancels it.
+template <int Bias>
+SAYSO_INLINE Ints scaled_unbias(int32_t unbias) {
+    if constexpr (Bias == 0)
+        return Ints{};
+    else
+        return splat(unbias) >> __builtin_ctz(kByteBias / Bias);
+}
+
+// Widening costs as much as multiplying, so short sums run for as many steps as an int16 holds.
+template <class Type>
+SAYSO_INLINE void add_step(int step, Ints weights, Ints codes, Ints& dot, Ints& shorts) {
+    if constexpr (!Type::is_small) {
+        dot = dot_bytes(dot, weights, codes);
+    } else if constexpr (!kShortSums) {
+        dot = dot_small(dot, weights, codes);
+    } else {
+        constexpr int run = 128 >> Type::bits;
+        static_assert(run * 2 * ((1 << Type::bits) - 1) * 127 <= INT16_MAX);
+        shorts = dot_small(step % run ? shorts : Ints{}, weights, codes);
+        if (step % run == run - 1) dot = dot_pairs(dot, shorts, splat(0x00010001));
+    }
+}
+
 template <class Type, int R>
 SAYSO_INLINE void add_quantized_block(const Tile& tile, int index, Floats (&sums)[R][kTilePanels]) {
     constexpr bool affine = Type::scaling == Scaling::affine;
@@ -42,8 +66,9 @@ SAYSO_INLINE void add_quantized_block(const Tile& tile, int index, Floats (&sums
         for (int r = 0; r < R; ++r) {
             const int32_t unbias = parts == 1 ? input(r).unbias : input(r).halves[part];
             SAYSO_UNROLL
-            for (Ints& dot : dots[r]) dot = splat(affine || kWeightBias == 0 ? 0 : unbias);
+            for (Ints& dot : dots[r]) dot = scaled_unbias<Type::bias>(unbias);
         }
+        [[maybe_unused]] Ints shorts[R][kTilePanels];
         SAYSO_UNROLL
         for (int step = part * kSteps / parts; step < (part + 1) * kSteps / parts; ++step) {
             Ints weights[kTilePanels];
@@ -54,8 +79,7 @@ SAYSO_INLINE void add_quantized_block(const Tile& tile, int index, Floats (&sums
                 const Ints codes = splat(load<int32_t>(input(r).codes + 4 * step));
                 SAYSO_UNROLL
                 for (int p = 0; p < kTilePanels; ++p)
-                    dots[r][p] = affine ? dot_small(dots[r][p], weights[p], codes)
-                                        : dot_bytes(dots[r][p], weights[p], codes);
+                    add_step<Type>(step, weights[p], codes, dots[r][p], shorts[r][p]);
             }
         }
         SAYSO_UNROLL

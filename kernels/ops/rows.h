@@ -28,9 +28,9 @@ SAYSO_INLINE void quantize_block(const float* values, Block& block) {
     const int second = (both + 2048) >> 12, first = both - second * 4096;
     block.scale = scale;
     block.total = scale * float(first + second);
-    block.unbias = -kWeightBias * (first + second);
-    block.halves[0] = -kWeightBias * first;
-    block.halves[1] = -kWeightBias * second;
+    block.unbias = -kByteBias * (first + second);
+    block.halves[0] = -kByteBias * first;
+    block.halves[1] = -kByteBias * second;
 }
 
 // Writes the block of values that begins at a column. `values(i)` gives a vector of them.

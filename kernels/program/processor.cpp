@@ -7,6 +7,9 @@ namespace sayso {
 namespace avx512 {
 extern const Kernels kernels;
 }
+namespace avx512bw {
+extern const Kernels kernels;
+}
 namespace avx2 {
 extern const Kernels kernels;
 }
@@ -24,9 +27,11 @@ struct Candidate {
 std::vector<Candidate> runnable() {
     std::vector<Candidate> found;
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        found.push_back({"avx512", &avx512::kernels});
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl")) {
+        if (__builtin_cpu_supports("avx512vnni")) found.push_back({"avx512", &avx512::kernels});
+        found.push_back({"avx512bw", &avx512bw::kernels});
+    }
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         found.push_back({"avx2", &avx2::kernels});
 #endif

@@ -18,9 +18,9 @@ def as_int8_blocks(rows):
     return (codes * scales.astype(np.float64)).reshape(rows.shape)
 
 
-def product(processor, type, rows, outputs=96):
+def product(processor, type, rows, outputs=96, byte=None):
     bench = Bench(processor)
-    data, values = random_matrix(type, outputs, rows.shape[1])
+    data, values = random_matrix(type, outputs, rows.shape[1], byte=byte)
     out = bench.program.buffer(outputs)
     source = bench.input(rows)
     bench.program.project(source, out, bench.program.matrix(WeightType[type], *values.shape, data))
@@ -37,6 +37,16 @@ def test_a_product_matches_its_twin(processor, type):
     seen = rows.astype(np.float64) if type in FLOAT_TYPES else as_int8_blocks(rows)
     error = np.abs(bench.rows(range(13)) - seen @ weights.T)
     assert (error <= 2e-6 * np.abs(seen) @ np.abs(weights.T)).all()
+
+
+@pytest.mark.parametrize("type", [type for type in TYPES if type not in FLOAT_TYPES])
+@pytest.mark.parametrize("byte", [0x00, 0x7F, 0x80, 0xFF], ids=hex)
+def test_the_largest_codes_overflow_no_sum(processor, type, byte):
+    rows = np.float32([[127] * 256, [-127] * 256, [127, -127] * 128])
+    bench, weights = product(processor, type, rows, 32, byte)
+
+    error = np.abs(bench.rows(range(3)) - rows.astype(np.float64) @ weights.T)
+    assert (error <= 2e-6 * np.abs(rows) @ np.abs(weights.T)).all()
 
 
 @pytest.mark.parametrize("type", TYPES)

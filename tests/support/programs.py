@@ -14,8 +14,8 @@ def normal(seed, *shape):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-def random_matrix(type, outputs, inputs, seed=0):
-    """Its bytes, and its values as the `gguf` package reads them."""
+def random_matrix(type, outputs, inputs, seed=0, byte=None):
+    """Its bytes, and its values as the `gguf` package reads them. `byte` fills all but scales."""
     kind = gguf.GGMLQuantizationType[type]
     if type in FLOAT_TYPES:
         data = gguf.quantize(normal(seed, outputs, inputs), kind)
@@ -23,6 +23,8 @@ def random_matrix(type, outputs, inputs, seed=0):
         group, size = gguf.GGML_QUANT_SIZES[kind]
         random = np.random.default_rng(seed)
         data = random.integers(256, size=(outputs * inputs // group, size), dtype=np.uint8)
+        if byte is not None:
+            data[:] = byte
         for offset in _SCALE_OFFSETS.get(type, (0,)):
             scales = random.normal(0, 0.01, (len(data), 1)).astype(np.float16)
             data[:, offset : offset + 2] = scales.view(np.uint8)
