@@ -50,7 +50,7 @@ $(BIN)/python:
 
 $(VENV)/.built: pyproject.toml CMakeLists.txt $(KERNELS) | $(BIN)/python
 	@echo "Installing dependencies and compiling the kernels (about a minute)..."
-	$(INSTALL) --editable .
+	$(INSTALL) --editable . --config-settings cmake.define.SAYSO_INSTRUCTION_SETS=runnable
 	@touch $@
 
 # The libraries of one extra, without compiling the kernels again.

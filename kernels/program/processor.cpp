@@ -24,14 +24,23 @@ struct Candidate {
     const Kernels* kernels;
 };
 
+#ifdef __x86_64__
+[[maybe_unused]] bool has_avx512() {
+    return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl");
+}
+#endif
+
 std::vector<Candidate> runnable() {
     std::vector<Candidate> found;
-#if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl")) {
-        if (__builtin_cpu_supports("avx512vnni")) found.push_back({"avx512", &avx512::kernels});
-        found.push_back({"avx512bw", &avx512bw::kernels});
-    }
+#ifdef SAYSO_HAS_AVX512
+    if (has_avx512() && __builtin_cpu_supports("avx512vnni"))
+        found.push_back({"avx512", &avx512::kernels});
+#endif
+#ifdef SAYSO_HAS_AVX512BW
+    if (has_avx512()) found.push_back({"avx512bw", &avx512bw::kernels});
+#endif
+#ifdef SAYSO_HAS_AVX2
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         found.push_back({"avx2", &avx2::kernels});
 #endif
