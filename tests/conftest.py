@@ -6,6 +6,7 @@ from openai import OpenAI
 import sayso
 from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_model
 from sayso.weights.locate import locate
+from tests.support import tiny
 from tests.support.serving import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -27,6 +28,25 @@ def loaded(smollm_folder):
 @pytest.fixture(scope="session")
 def model(loaded):
     return sayso.Model(loaded)
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory, smollm_folder):
+    return tiny.write_folder(tmp_path_factory.mktemp("models") / "tiny", smollm_folder)
+
+
+@pytest.fixture(scope="session")
+def quick(tiny_folder):
+    """Random weights, for tests that need many tokens but no sense in them."""
+    loaded = load_model(tiny_folder, LoadSettings(context_size=1024, threads=1))
+    yield loaded
+    loaded.engine.close()
+
+
+@pytest.fixture(scope="session")
+def quick_http(quick):
+    with serving(quick) as url, httpx2.Client(base_url=url, timeout=120) as http:
+        yield http
 
 
 @pytest.fixture(scope="session")

@@ -19,8 +19,11 @@ class Gate:
         self.steps.append([len(feed.tokens) for feed in feeds])
         return self._step(feeds)
 
-    def wait_for_step(self):
-        wait_until(lambda: self._arrivals > len(self.steps))
+    def allow(self, count):
+        self._permits.release(count)
+
+    def wait_for_step(self, after=0):
+        wait_until(lambda: self._arrivals > len(self.steps) >= after)
 
     def advance(self, count=1):
         """Returns when the engine is waiting at the step after them."""

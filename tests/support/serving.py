@@ -6,12 +6,13 @@ import time
 from contextlib import contextmanager
 
 from sayso.server.app import create_app
-from sayso.server.listener import bind, http_server, url_of
+from sayso.server.listener import HttpServer, bind, url_of
+from sayso.server.settings import ServerSettings
 
 
 @contextmanager
 def serving(*models, **settings):
-    server = http_server(create_app(models, **settings))
+    server = HttpServer(create_app(models, ServerSettings(**settings)))
     with bind("127.0.0.1", 0) as listener:
         url = url_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
@@ -21,6 +22,11 @@ def serving(*models, **settings):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def ok(response):
+    assert response.status_code == 200, response.text
+    return response.json()
 
 
 def events(response):
@@ -47,3 +53,9 @@ def text(reply):
 
 def joined(chunks, index=0):
     return "".join(c["text"] for chunk in chunks for c in chunk["choices"] if c["index"] == index)
+
+
+def worker_chunks(response):
+    """The JSON of each chunk of a FastChat worker's stream."""
+    assert response.status_code == 200 and response.content.endswith(b"\0"), response.text
+    return [json.loads(chunk) for chunk in response.content.split(b"\0")[:-1]]

@@ -48,7 +48,7 @@ def test_a_grammar_means_what_it_does_in_llama_cpp(judge, source, good, bad):
     ("source", "message"),
     [
         ('start ::= "a"', "no rule named root"),
-        ('root ::= "a"\nb ::= ("c"', "line 2: a parenthesis"),
+        ('root ::= "a"\nb ::= ("c"', "line 2: a bracket"),
         ('root ::= "a', "cannot be read"),
         ("root ::= * b", "follows nothing"),
         (r'root ::= "\q"', "not an escape"),

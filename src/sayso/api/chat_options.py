@@ -25,6 +25,7 @@ class ChatOptions(Options, ConversationFields):
             request.grammar,
             wrap=self.add_special_tokens,
             heal=self.heals(model),
+            fit=self.fit(model),
         )
         request = replace(
             request,

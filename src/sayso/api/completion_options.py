@@ -30,19 +30,24 @@ class CompletionOptions(Options):
     add_special_tokens: bool = True
 
     def build(self, model: LoadedModel) -> Request:
-        texts = each_text(self.prompt)
+        texts = self.texts(model)
         if len(texts) * self.n > limits.CHOICES:
             raise RequestError(
                 f"{len(texts)} prompts x {self.n} is over the limit of {limits.CHOICES} choices.",
                 "prompt",
             )
-        request = self.request(model, [self._prompt(model, text) for text in texts])
+        request = self.request(model, [self.prompt_of(model, text) for text in texts])
         ends = infill_ends(model.vocabulary) if self.suffix and not self.ignore_eos else frozenset()
         return replace(request, logprobs=self.logprobs, stop_tokens=request.stop_tokens | ends)
 
-    def _prompt(self, model: LoadedModel, text: str | list[int]) -> Prompt:
+    def texts(self, model: LoadedModel) -> Sequence[str | list[int]]:
+        return each_text(self.prompt)
+
+    def prompt_of(self, model: LoadedModel, text: str | list[int]) -> Prompt:
         if not self.suffix:
-            return model.raw.build(text, wrap=self.add_special_tokens, heal=self.heals(model))
+            return model.raw.build(
+                text, wrap=self.add_special_tokens, heal=self.heals(model), fit=self.fit(model)
+            )
         if not isinstance(text, str):
             raise RequestError("suffix needs a prompt that is text, not token ids.", "suffix")
         return Prompt(tokens=tuple(infill_tokens(model.vocabulary, text, self.suffix, "suffix")))

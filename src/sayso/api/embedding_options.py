@@ -1,7 +1,7 @@
 """Turning texts into vectors."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from pydantic import Field
 
 import sayso.limits as limits
 from sayso.api.completion_options import Texts, each_text
-from sayso.api.fields import Fields
+from sayso.api.fitting_options import FittingOptions
 from sayso.api.loaded import LoadedModel
 from sayso.api.run import Run
 from sayso.engine.events import Event
@@ -17,12 +17,11 @@ from sayso.engine.request import Prompt, Request
 from sayso.errors import RequestError
 
 
-class EmbeddingOptions(Fields):
-    unsupported = {"truncate_prompt_tokens": ()}
-
+class EmbeddingOptions(FittingOptions):
     input: Texts
     dimensions: Annotated[int, Field(ge=1)] | None = None
     add_special_tokens: bool = True
+    truncation_side: Literal["left", "right"] = "right"
     cache_salt: Annotated[str, Field(max_length=1024)] = ""
 
     def start(self, model: LoadedModel) -> Run:
@@ -34,7 +33,7 @@ class EmbeddingOptions(Fields):
         if (self.dimensions or 0) > model.width:
             raise RequestError(f"dimensions is more than this model's {model.width}.", "dimensions")
         request = Request(
-            prompts=tuple(Prompt(tokens=self._tokens(model, text)) for text in texts),
+            prompts=tuple(self._prompt(model, text) for text in texts),
             max_tokens=0,
             pooling=model.pooling,
             salt=self.cache_salt,
@@ -53,7 +52,9 @@ class EmbeddingOptions(Fields):
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.array(vectors / np.where(lengths > 0, lengths, 1), np.float32)
 
-    def _tokens(self, model: LoadedModel, text: str | list[int]) -> tuple[int, ...]:
+    def _prompt(self, model: LoadedModel, text: str | list[int]) -> Prompt:
+        fit = self.fit_beside(model, 0)
         if isinstance(text, str):
-            return tuple(model.raw.encode(text, wrap=self.add_special_tokens, param="input"))
-        return tuple(text)
+            wrap = self.add_special_tokens
+            text = model.raw.encode(text, wrap=wrap, param="input", will_cut=bool(fit))
+        return model.raw.cut(Prompt(tokens=tuple(text)), fit)

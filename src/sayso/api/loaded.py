@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from sayso.api.run import Run
 from sayso.engine.engine import Engine
 from sayso.engine.request import Notice, Request
 from sayso.models.pooling import Pooling
 from sayso.prompts.chat import ChatPrompts
+from sayso.prompts.markers import Markers, find_markers
 from sayso.prompts.raw import RawPrompts
 from sayso.text.reply_parser import ReplyParser
 from sayso.text.vocabulary import Vocabulary
@@ -34,6 +36,7 @@ class LoadedModel:
         pooling: Pooling,
         was_quantized: bool,
         heals_by_default: bool,
+        cuts_in_steps: bool,
     ) -> None:
         self.name = name
         self.summary = summary
@@ -47,7 +50,17 @@ class LoadedModel:
         self.raw = RawPrompts(vocabulary, self.traits.context_size)
         self.chat = ChatPrompts(vocabulary, self.raw, templates)
         self.heals_by_default = heals_by_default
+        self.cutting_step = None if cuts_in_steps else 1
         self._was_quantized = was_quantized
+
+    @cached_property
+    def markers(self) -> Markers:
+        return find_markers(
+            self.chat,
+            self.vocabulary.named_spellings.get("bos_token", "")
+            if self.vocabulary.conventions.prefix
+            else "",
+        )
 
     def start(self, request: Request, new_parser: Callable[[], ReplyParser] = ReplyParser) -> Run:
         if self._was_quantized and request.prompt_logprobs is not None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
+from itertools import zip_longest
 from os import PathLike
 
 from sayso.api.loaded import LoadedModel
@@ -22,11 +23,17 @@ __all__ = ["DEFAULT_MODEL", "LoadSettings", "load_model", "load_models", "weight
 
 
 @contextmanager
-def load_models(models: Sequence[str], settings: LoadSettings) -> Iterator[list[LoadedModel]]:
+def load_models(
+    models: Sequence[str], settings: LoadSettings, names: Sequence[str] = ()
+) -> Iterator[list[LoadedModel]]:
+    """`names` replace those of the first models."""
+    if len(names) > len(models):
+        raise ModelError(f"There are {len(names)} aliases for {len(models)} model(s).")
     loaded: list[LoadedModel] = []
     try:
-        for model in models:
+        for model, name in zip_longest(models, names):
             loaded.append(load_model(model, settings))
+            loaded[-1].name = name or loaded[-1].name
             if any(other.name == loaded[-1].name for other in loaded[:-1]):
                 raise ModelError(f"Two models would both be named {loaded[-1].name}.")
         yield loaded
@@ -48,13 +55,16 @@ def load_model(model: str | PathLike[str], settings: LoadSettings) -> LoadedMode
         name=name,
         summary=_summary(checkpoint, started),
         fingerprint=_fingerprint(checkpoint, started),
-        engine=Engine(started.runtime, vocabulary, started.processor, settings.speculation),
+        engine=Engine(
+            started.runtime, vocabulary, started.processor, settings.speculation, settings.parallel
+        ),
         vocabulary=vocabulary,
         templates={"default": own_template} if own_template else vocabulary.conventions.templates,
         width=started.width,
         pooling=started.pooling,
         was_quantized=started.was_quantized,
         heals_by_default=settings.token_healing,
+        cuts_in_steps=settings.smartcontext,
     )
 
 

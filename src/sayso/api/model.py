@@ -116,6 +116,7 @@ def load(
     tokenizer: str | PathLike[str] | None = None,
     chat_template: str | PathLike[str] | None = None,
     speculation: bool = True,
+    smartcontext: bool = False,
 ) -> Model:
     """Load a model file, a folder of safetensors or a hub id. `kv_memory` is in bytes."""
     settings = LoadSettings(
@@ -128,5 +129,6 @@ def load(
         tokenizer=None if tokenizer is None else Path(tokenizer),
         chat_template=None if chat_template is None else Path(chat_template),
         speculation=speculation,
+        smartcontext=smartcontext,
     )
     return Model(load_model(model, settings))

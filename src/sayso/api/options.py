@@ -1,20 +1,21 @@
 """The settings of a generation, under OpenAI's and vLLM's names."""
 
 import math
-from collections.abc import Iterator, Sequence
+import secrets
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StrictInt
 
 import sayso.limits as limits
 from sayso.api.constraint_options import ConstraintOptions
+from sayso.api.fitting_options import FittingOptions
 from sayso.api.loaded import LoadedModel
+from sayso.api.sampling_options import SamplingOptions
 from sayso.engine.request import Prompt, Request
 from sayso.engine.rules import check_tokens
 from sayso.errors import RequestError
-from sayso.sampling.candidates import Stage
-from sayso.sampling.filters import MinP, Temperature, TopK, TopP
-from sayso.sampling.penalties import OccurrencePenalty, RepetitionPenalty
+from sayso.prompts.fitting import Fit
 
 
 def listed(value: Any) -> Any:
@@ -26,18 +27,18 @@ def _ban_if_false(value: Any) -> Any:
 
 
 Count = Annotated[int, Field(ge=0, le=2**31)]
-Share = Annotated[float, Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=-(2**63), lt=2**64)]
 Alternatives = Annotated[int, Field(ge=0, le=limits.ALTERNATIVES)]
 TokenIds = list[StrictInt]
 Bias = Annotated[float, BeforeValidator(_ban_if_false), Field(le=1e6)]
-StopStrings = Annotated[
-    list[Annotated[str, Field(max_length=limits.STOP_LENGTH)]],
-    Field(max_length=limits.STOPS),
-    BeforeValidator(listed),
+_Strings = list[Annotated[str, Field(max_length=limits.STOP_LENGTH)]]
+StopStrings = Annotated[_Strings, Field(max_length=limits.STOPS), BeforeValidator(listed)]
+BannedStrings = Annotated[
+    _Strings, Field(max_length=limits.BANNED_STRINGS), BeforeValidator(listed)
 ]
 
 
-class Options(ConstraintOptions):
+class Options(ConstraintOptions, SamplingOptions, FittingOptions):
     unsupported = {
         "guided_whitespace_pattern": (),
         "use_beam_search": (False,),
@@ -45,25 +46,18 @@ class Options(ConstraintOptions):
         "priority": (0,),
         "logits_processors": ([],),
         "bad_words": ([],),
-        "truncate_prompt_tokens": (),
     }
-    inert = frozenset({"guided_decoding_backend", "spaces_between_special_tokens"})
-    aliases = {"max_completion_tokens": "max_tokens"}
+    inert = frozenset({"guided_decoding_backend", "spaces_between_special_tokens", "id_slot"})
+    aliases = {"max_completion_tokens": "max_tokens", "banned_tokens": "banned_strings"}
 
     max_tokens: Count | None = None
     min_tokens: Count = 0
     n: Annotated[int, Field(ge=1, le=limits.SAMPLES)] = 1
-    seed: Annotated[int, Field(ge=-(2**63), lt=2**64)] | None = None
+    seed: Seed | None = None
 
-    temperature: Annotated[float, Field(ge=0, le=1000)] = 1.0
-    top_k: Annotated[int, Field(ge=-1, le=2**31)] = 0
-    top_p: Share = 1.0
-    min_p: Share = 0.0
-    presence_penalty: Annotated[float, Field(ge=-100, le=100)] = 0.0
-    frequency_penalty: Annotated[float, Field(ge=-100, le=100)] = 0.0
-    repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] = 1.0
     logit_bias: dict[int, Bias] = {}
     allowed_token_ids: Annotated[TokenIds, Field(min_length=1)] | None = None
+    banned_strings: BannedStrings = []
 
     stop: StopStrings = []
     stop_token_ids: TokenIds = []
@@ -74,21 +68,30 @@ class Options(ConstraintOptions):
     token_healing: bool | None = None
     prompt_logprobs: Alternatives | None = None
     cache_salt: Annotated[str, Field(max_length=1024)] = ""
+    cache_prompt: bool = True
+
+    def fit(self, model: LoadedModel) -> Fit | None:
+        return self.fit_beside(model, self.max_tokens)
+
+    def biases(self, model: LoadedModel) -> Mapping[int, float]:
+        return self.logit_bias
 
     def heals(self, model: LoadedModel) -> bool:
         wanted = model.heals_by_default if self.token_healing is None else self.token_healing
         return wanted and self.prompt_logprobs is None
 
-    def request(self, model: LoadedModel, prompts: Sequence[Prompt]) -> Request:
+    def request(self, model: LoadedModel, prompts: list[Prompt]) -> Request:
         if self.max_tokens is not None and self.min_tokens > self.max_tokens:
             raise RequestError("min_tokens is more than max_tokens.", "min_tokens")
+        stages, skipped = self.chain(model)
         return Request(
             prompts=tuple(prompts),
             n=self.n,
             seed=None if self.seed == -1 else self.seed,
-            stages=tuple(self._stages()),
-            bias=self._bias(model.traits.vocabulary_size),
+            stages=tuple(stages),
+            bias=self._bias(model),
             grammar=self.constraint(),
+            banned_phrases=tuple(self.banned_strings),
             max_tokens=self.max_tokens,
             min_tokens=self.min_tokens,
             stops=tuple(self.stop),
@@ -97,29 +100,15 @@ class Options(ConstraintOptions):
             keep_stop=self.include_stop_str_in_output,
             shown_controls=frozenset() if self.skip_special_tokens else model.vocabulary.controls,
             prompt_logprobs=self.prompt_logprobs,
-            salt=self.cache_salt,
-            warnings=self.unknown_fields(),
+            salt=self.cache_salt if self.cache_prompt else secrets.token_hex(16),
+            warnings=(*self.unknown_fields(), *skipped),
         )
 
-    def _bias(self, size: int) -> dict[int, float]:
-        bias = {
-            id: -math.inf if bias <= -100 else bias for id, bias in self.logit_bias.items() if bias
-        }
-        check_tokens(self.logit_bias, size, "logit_bias")
+    def _bias(self, model: LoadedModel) -> dict[int, float]:
+        given, size = self.biases(model), model.traits.vocabulary_size
+        bias = {id: -math.inf if bias <= -100 else bias for id, bias in given.items() if bias}
+        check_tokens(given, size, "logit_bias")
         if self.allowed_token_ids:
             check_tokens(self.allowed_token_ids, size, "allowed_token_ids")
             bias |= dict.fromkeys(set(range(size)).difference(self.allowed_token_ids), -math.inf)
         return bias
-
-    def _stages(self) -> Iterator[Stage]:
-        if self.repetition_penalty != 1:
-            yield RepetitionPenalty(self.repetition_penalty)
-        if self.presence_penalty or self.frequency_penalty:
-            yield OccurrencePenalty(self.presence_penalty, self.frequency_penalty)
-        yield Temperature(self.temperature)
-        if self.top_k > 0:
-            yield TopK(self.top_k)
-        if self.min_p > 0:
-            yield MinP(self.min_p)
-        if self.top_p < 1:
-            yield TopP(self.top_p)

@@ -53,6 +53,7 @@ class Run:
         self.job = job
         self.request = job.request
         self._parsers: dict[int, ReplyParser] = defaultdict(new_parser)
+        self.observer: Callable[[Output], None] | None = None  # sees each output as it is read
 
     def __iter__(self) -> Iterator[Output]:
         for event in self.job:
@@ -74,7 +75,7 @@ class Run:
             reason = (
                 "length" if not event.stop.is_natural else "tool_calls" if parser.calls else "stop"
             )
-        return Output(
+        output = Output(
             index=event.index,
             text=parsed.content,
             reasoning=parsed.reasoning,
@@ -88,6 +89,9 @@ class Run:
             finish_reason=reason,
             report=event.report,
         )
+        if self.observer:
+            self.observer(output)
+        return output
 
 
 def collect(outputs: Iterable[Output]) -> Reply:

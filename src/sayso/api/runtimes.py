@@ -1,6 +1,7 @@
 """Choosing a runtime for a checkpoint, and starting it."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -19,6 +20,12 @@ from sayso.text.gguf_vocabulary import read_templates
 from sayso.text.vocabulary import Vocabulary
 from sayso.weights.checkpoint import Checkpoint
 
+_log = logging.getLogger("sayso")
+
+_NO_GPU = (
+    "GPU layers were asked for, but there is no GPU that libllama can use. That takes the llamacpp "
+    'extra, built for it as with CMAKE_ARGS="-DGGML_CUDA=on".'
+)
 _INSTALL = 'in sayso\'s folder, run: pip install ".[llamacpp]"'
 
 
@@ -37,8 +44,11 @@ class Started:
 def start_runtime(checkpoint: Checkpoint, settings: LoadSettings) -> Started:
     if settings.runtime == "llamacpp":
         return _start_libllama(checkpoint, settings, "It was asked for.")
-    if settings.gpu_layers:
+    if settings.gpu_layers and _has_gpu():
         return _start_libllama(checkpoint, settings, "GPU layers were asked for.")
+    if settings.gpu_layers:  # as llama-server does, since people pass -ngl by habit
+        _log.warning("Running on the CPU: %s", _NO_GPU)
+        settings = replace(settings, gpu_layers=0)
     try:
         return _start_native(checkpoint, settings)
     except UnsupportedModel as error:
@@ -46,6 +56,14 @@ def start_runtime(checkpoint: Checkpoint, settings: LoadSettings) -> Started:
             raise
         reason = str(error)
     return _start_libllama(checkpoint, settings, reason)
+
+
+def _has_gpu() -> bool:
+    if not find_spec("llama_cpp"):
+        return False
+    from sayso.runtimes.llamacpp.library import has_gpu
+
+    return has_gpu()
 
 
 def _start_native(checkpoint: Checkpoint, settings: LoadSettings) -> Started:
@@ -81,15 +99,12 @@ def _start_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str)
         raise ModelError(f"The llamacpp runtime reads only GGUF files. {reason}")
     if not find_spec("llama_cpp"):
         raise UnsupportedModel(f"{reason} That needs the llamacpp runtime: {_INSTALL}")
-    from sayso.runtimes.llamacpp.library import LlamaModel, has_gpu
+    from sayso.runtimes.llamacpp.library import LlamaModel
     from sayso.runtimes.llamacpp.runtime import LlamaCppRuntime
     from sayso.runtimes.llamacpp.vocabulary import library_vocabulary
 
-    if settings.gpu_layers and not has_gpu():
-        raise ModelError(
-            "GPU layers were asked for, but libllama finds no GPU: build llama-cpp-python for "
-            'yours, as with CMAKE_ARGS="-DGGML_CUDA=on".'
-        )
+    if settings.gpu_layers and not _has_gpu():
+        raise ModelError(_NO_GPU)
     model = LlamaModel(checkpoint.files[0], settings.gpu_layers)
     try:
         vocabulary = read_vocabulary(checkpoint, settings.tokenizer)

@@ -27,6 +27,8 @@ class LoadSettings:
     chat_template: Path | None = None
     token_healing: bool = False
     speculation: bool = True
+    smartcontext: bool = False
+    parallel: int | None = None  # sequences that run at once
 
     def __post_init__(self) -> None:
         if self.quantize not in ("q8_0", "none"):
@@ -35,6 +37,8 @@ class LoadSettings:
             raise ModelError(f"runtime is {self.runtime!r}; it must be auto, native or llamacpp.")
         if self.threads is not None and not 1 <= self.threads <= 1024:
             raise ModelError(f"The number of threads is {self.threads}; it must be 1 to 1024.")
+        if self.parallel is not None and self.parallel < 1:
+            raise ModelError(f"parallel is {self.parallel}; it must be 1 or more.")
         if self.gpu_layers and self.runtime == "native":
             raise ModelError("The native runtime does not use a GPU: leave out --gpu-layers.")
 

@@ -8,7 +8,9 @@ from sayso.cli.serve import serve
 from sayso.errors import SaysoError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(serve)
+# Every flag can also be set in the environment: --context-size as SAYSO_CONTEXT_SIZE.
+command = app.command(context_settings={"auto_envvar_prefix": "SAYSO"})
+command(serve)
 
 
 @app.callback()

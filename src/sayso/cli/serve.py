@@ -2,14 +2,19 @@
 
 import gc
 import logging
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
+from urllib.parse import urlsplit
 
 from typer import Argument, Option
 
+import sayso.limits as limits
 from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_models
+from sayso.cli import options
+from sayso.errors import SaysoError
 from sayso.server.app import create_app
-from sayso.server.listener import bind, http_server, url_of
+from sayso.server.listener import HttpServer, bind, is_loopback, url_of
+from sayso.server.logs import start_logging
+from sayso.server.settings import ServerSettings, as_url
 
 _log = logging.getLogger("sayso")
 
@@ -17,70 +22,81 @@ _log = logging.getLogger("sayso")
 def serve(
     models: Annotated[
         list[str] | None,
-        Argument(
-            metavar="[MODEL]...",
-            help="GGUF files, folders of safetensors, or hub ids (owner/name[:QUANTIZATION]).",
-            show_default=DEFAULT_MODEL,
-        ),
+        Argument(metavar="[MODEL]...", help=options.MODEL_HELP, show_default=DEFAULT_MODEL),
     ] = None,
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
-    context_size: Annotated[
-        int | None,
-        Option(
-            "--context-size",
-            "-c",
-            help="Tokens in a prompt and its reply.",
-            show_default="the model's, at most 32768",
-        ),
+    model: Annotated[
+        str | None, Option("--model", "-m", "--hf-repo", "-hf", help="Another way to give MODEL.")
     ] = None,
-    threads: Annotated[int | None, Option("--threads", "-t", show_default="one per core")] = None,
-    quantize: Annotated[
-        Literal["q8_0", "none"],
-        Option(case_sensitive=False, help="What to do with safetensors. GGUF is run as it is."),
-    ] = "q8_0",
-    runtime: Annotated[
-        Literal["auto", "native", "llamacpp"],
-        Option(case_sensitive=False, help="auto takes native wherever it can run the model."),
-    ] = "auto",
-    gpu_layers: Annotated[
-        int,
-        Option("--gpu-layers", "-ngl", help="Layers to put on a GPU, through libllama; -1 is all."),
-    ] = 0,
-    tokenizer: Annotated[
-        Path | None,
-        Option(help="A tokenizer.json or RWKV World vocabulary to use instead of the model's."),
+    alias: Annotated[
+        list[str] | None, Option("--alias", "-a", help="The name of each model, in replies.")
     ] = None,
-    speculation: Annotated[
-        bool,
-        Option(help="Check guesses at the next tokens in the same step. Replies do not change."),
-    ] = True,
-    chat_template: Annotated[
-        Path | None, Option(help="A Jinja file to use instead of the model's template.")
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 8000,
+    context_size: options.ContextSize = None,
+    threads: options.Threads = None,
+    quantize: options.Quantize = "q8_0",
+    kv_memory: options.KvMemory = None,
+    parallel: options.Parallel = None,
+    runtime: options.Runtime = "auto",
+    gpu_layers: options.GpuLayers = 0,
+    tokenizer: options.Tokenizer = None,
+    chat_template: options.ChatTemplate = None,
+    speculation: options.Speculation = True,
+    token_healing: options.TokenHealing = False,
+    smartcontext: options.SmartContext = False,
+    api_key: options.ApiKey = None,
+    api_key_file: options.ApiKeyFile = None,
+    allow_origin: options.AllowOrigin = None,
+    max_requests: options.MaxRequests = limits.REQUESTS,
+    log_format: options.LogFormat = "text",
+    controller_address: Annotated[
+        str | None, Option(help="A FastChat controller with which to register as a worker.")
     ] = None,
-    token_healing: Annotated[
-        bool, Option("--token-healing", help="Heal prompts unless a request says otherwise.")
+    worker_address: Annotated[
+        str | None,
+        Option(help="The URL at which FastChat reaches us.", show_default="the one we listen on"),
+    ] = None,
+    always_on: Annotated[  # what llama-server needs a switch for
+        bool, Option("--jinja", "--metrics", "--embeddings", "--embedding", "-cb", hidden=True)
     ] = False,
 ) -> None:
     """Serve one or more models over HTTP."""
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    _log.setLevel(logging.INFO)
-    settings = LoadSettings(
+    start_logging(log_format)
+    loading = LoadSettings(
         context_size=context_size,
-        threads=threads,
+        threads=None if threads == -1 else threads,
         quantize=quantize,
+        kv_memory=kv_memory,
+        parallel=None if parallel == -1 else parallel,
         runtime=runtime,
         gpu_layers=gpu_layers,
         tokenizer=tokenizer,
-        speculation=speculation,
         chat_template=chat_template,
+        speculation=speculation,
         token_healing=token_healing,
+        smartcontext=smartcontext,
     )
-    with bind(host, port) as listener, load_models(models or [DEFAULT_MODEL], settings) as loaded:
-        server = http_server(create_app(loaded))
-        # What exists now lives on, and a collection that walked it would pause every stream.
-        gc.freeze()
-        for model in loaded:
-            _log.info("%s: %s", model.name, model.summary)
-        _log.info("Listening on %s/v1", url_of(listener))
-        server.run([listener])
+    names = models or [model or DEFAULT_MODEL]
+    if models and model:
+        raise SaysoError(f"Give the model once, not as {models[0]} and as --model {model}.")
+    with bind(host, port) as listener:
+        url = url_of(listener)
+        own_address = as_url(worker_address or url, "--worker-address")
+        settings = ServerSettings(
+            api_keys=options.read_keys(api_key, api_key_file),
+            allowed_origins=options.read_origins(allow_origin),
+            is_loopback=is_loopback(listener),
+            own_names=(host, urlsplit(own_address).hostname or ""),
+            max_requests=max_requests,
+            controller=controller_address and as_url(controller_address, "--controller-address"),
+            worker_address=own_address,
+        )
+        with load_models(names, loading, alias or ()) as loaded:
+            server = HttpServer(create_app(loaded, settings), [m.engine.close for m in loaded])
+            # What exists now lives on, and a collection that walked it would pause every stream.
+            gc.freeze()
+            for each in loaded:
+                _log.info("%s: %s", each.name, each.summary)
+            if not settings.is_loopback and not settings.api_keys:
+                _log.warning("Anyone who can reach %s may use this server: set --api-key.", url)
+            server.run_until_signalled(listener, lambda: _log.info("Listening on %s/v1", url))

@@ -1,7 +1,7 @@
 """The seam between a dialect and the server that carries it."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Protocol, TypeVar
 
 from pydantic_core import to_json
@@ -11,6 +11,7 @@ from sayso.api.loaded import LoadedModel
 from sayso.api.run import Run
 from sayso.errors import RequestError, SaysoError
 
+Json = dict[str, Any]
 Result = TypeVar("Result")
 
 
@@ -40,6 +41,11 @@ class Call(Protocol):
     id: str
     catalog: Catalog
     path: Mapping[str, str]  # the values of the placeholders
+    address: str  # the client's
+    needs_key: bool  # whether the server has one
+
+    @property
+    def query(self) -> Mapping[str, str]: ...
 
     async def offload(self, work: Callable[[], Result]) -> Result:
         """Tokenizing, templating and compiling happen here, off the event loop."""
@@ -56,18 +62,36 @@ class Stream:
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
-    """The handler is given the call and the parsed body, and returns JSON data or a Stream."""
+class Document:
+    content: bytes
+    media_type: str
+    headers: Mapping[str, str] | None = None
 
+
+# Given the call and the parsed body, it returns JSON data, a Stream or a Document.
+Handler = Callable[[Call, Any], Awaitable[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
     method: str
     path: str
-    handler: Callable[[Call, Any], Awaitable[Any]]
+    handler: Handler
     body: type[Fields] | None = None
+    _: KW_ONLY
+    error: Callable[[SaysoError], Json | bytes]  # the body of a refusal
+    # On a path that another route has, whether a body's values make this the one.
+    chosen_by: Callable[[Mapping[str, Any]], bool] | None = None
+    is_public: bool = False  # needs no key
 
 
 def event(data: Any, name: str | None = None) -> bytes:
     """One server-sent event."""
     return (f"event: {name}\n".encode() if name else b"") + b"data: " + to_json(data) + b"\n\n"
+
+
+def per_second(count: int, milliseconds: float) -> float:
+    return 1000 * count / milliseconds if milliseconds else 0.0
 
 
 def status_of(error: SaysoError) -> int:

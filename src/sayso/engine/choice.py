@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.engine.detours import Detours
 from sayso.engine.drafts import PromptLookup
 from sayso.engine.events import Event
 from sayso.engine.report import Stop
@@ -25,12 +26,14 @@ class Choice(Task):
         super().__init__(rules.job, index)
         self.rules = rules
         self.generated = 0
+        self.extended_at: float | None = None
         self.lookup = PromptLookup()
 
         self._score_cache = score_cache
         self._prompt_scores = prompt_scores
         self._has_spoken = False
         self._transcript = Transcript(rules.stops, self.request.keep_stop)
+        self._detours = Detours(rules.phrases) if rules.phrases else None
         self._healing = len(self.prompt.healed.encode())  # bytes that the client already has
         self._limit = rules.context_size - self.prompt.length
         if self.request.max_tokens is not None:
@@ -39,7 +42,12 @@ class Choice(Task):
     # These two are made on first use, so that a choice costs little while it waits.
     @cached_property
     def history(self) -> History:
-        return History(self.prompt.tokens, self.job.seed, self.index % self.request.n)
+        return History(
+            self.prompt.tokens,
+            self.job.seed,
+            self.index % self.request.n,
+            self.rules.vocabulary_size,
+        )
 
     @cached_property
     def constraint(self) -> Constraint | None:
@@ -76,21 +84,28 @@ class Choice(Task):
             self.prompt_computed()
         if self.room == 0:
             self.finish(self._limit_reached())
-        elif self.constraint and self.constraint.is_complete:
+        elif self._is_complete():
             self.finish(Stop("constraint_complete"))
         if self.stop:
             return None
         allowed = self.constraint.allowed() if self.constraint else None
-        banned = self.rules.early_ends if self.generated < self.request.min_tokens else ()
+        banned = self.rules.early_ends if self.generated < self.request.min_tokens else []
+        if self._detours:
+            banned = banned + self._detours.banned_at(len(self.tokens))
         return self.rules.sampler.prepare(logits, self.history, allowed, banned)
 
     def accept(self, id: int, score: Score | None) -> None:
+        """If the token completes a banned phrase, the choice goes back instead of on."""
         rules = self.rules
+        piece = b"" if id in rules.hidden else rules.vocabulary.piece(id)
+        if self._detours and (len(piece) > self._healing or not self._healing):
+            length = self._detours.check(self.tokens, id, piece[self._healing :])
+            if length is not None:
+                return self._go_back(length)
         self.tokens.append(id)
         self.history.append(id)
         if self.constraint:
             self.constraint.advance(id)
-        piece = b"" if id in rules.hidden else rules.vocabulary.piece(id)
         if self._healing:
             piece, self._healing = piece[self._healing :], max(0, self._healing - len(piece))
             if not self._healing and self.request.grammar is None:
@@ -111,9 +126,37 @@ class Choice(Task):
 
     def publish(self) -> None:
         """Send what has become safe to send."""
-        text, tokens = self._transcript.release()
+        text, tokens = self._transcript.release(
+            spare=self._detours.watch.doubtful if self._detours else 0
+        )
         if tokens:
             self._emit(text, tokens)
+
+    def _go_back(self, length: int) -> None:
+        count = len(self.tokens) - length
+        del self.tokens[length:]
+        self.history.go_back(length)
+        self.lookup, self.draft = PromptLookup(), []
+        self._transcript.retract(count)
+        self.generated -= count
+        self.job.generated -= count
+        if count and self.prompt.healed and not self.generated:  # back inside the healed text
+            drawn = self.tokens[len(self.prompt.tokens) :]
+            self._healing = max(
+                0, len(self.prompt.healed.encode()) - len(self.rules.vocabulary.join(drawn))
+            )
+            self.constraint = self.rules.constraints[self.prompt.healed].copy()
+            for token in drawn:
+                self.constraint.advance(token)
+        elif count and self.constraint:
+            self.constraint.rewind(count)
+
+    def _is_complete(self) -> bool:
+        if not self.constraint:
+            return False
+        grammar = self.request.grammar
+        may_end = grammar is not None and grammar.ends_early and self.generated > 0
+        return self.constraint.is_complete or (may_end and self.constraint.matches)
 
     def _stop_at(self, id: int) -> Stop | None:
         if id in self.rules.ends:
@@ -128,7 +171,7 @@ class Choice(Task):
         return Stop("max_tokens" if self.generated == self.request.max_tokens else "context_full")
 
     def _finish_if_done(self) -> None:
-        if self.constraint and self.constraint.is_complete:
+        if self._is_complete():
             if self.generated < self.request.min_tokens:
                 self.job.warn("min_tokens_unmet", "The constraint was complete before min_tokens.")
             self.finish(Stop("constraint_complete"))

@@ -72,7 +72,7 @@ def sample(processor: Processor, pending: Iterable[tuple[Choice, Rows]]) -> None
                 continue
             with Isolated(choice.job):
                 choice.accept(token, score)
-                if offset + 1 < len(rows) and not choice.stop and choice.draft[offset] == token:
+                if not choice.stop and choice.draft[offset : offset + 1] == [token]:
                     choice.job.accepted += 1
                     pending.append((choice, rows))
         offset += 1

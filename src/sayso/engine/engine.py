@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
@@ -36,14 +37,16 @@ class Engine:
         vocabulary: Vocabulary,
         processor: Processor,
         speculates: bool = True,
+        parallel: int | None = None,
     ) -> None:
         self.runtime = runtime
         self.failure: EngineError | None = None  # why the engine has stopped, once it has
+        self.on_gap: Callable[[float], None] | None = None  # told the seconds between tokens
         self._vocabulary = vocabulary
         self._processor = processor
-        self._speculates = speculates
+        self.speculates = speculates
         self._compiler = Compiler(vocabulary, runtime.traits.vocabulary_size)
-        self._scheduler: Scheduler[Task] = Scheduler(runtime)
+        self._scheduler: Scheduler[Task] = Scheduler(runtime, parallel)
         self._score_cache = ScoreCache()
         self._jobs: dict[Job, list[Task]] = {}
         self._jobs_lock = threading.Lock()
@@ -70,6 +73,25 @@ class Engine:
             self._jobs[job] = tasks
         self._ask(self._start, job)
         return job
+
+    @property
+    def places(self) -> int:
+        """How many sequences can run at once."""
+        return self._scheduler.places
+
+    def running(self) -> list[Task]:
+        """For a look from another thread."""
+        return list(self._scheduler.running)
+
+    def count_running(self) -> int:
+        return len(self._scheduler.running)
+
+    def count_waiting(self) -> int:
+        return self._scheduler.waiting
+
+    def unfinished(self) -> int:
+        """Requests that are running or waiting."""
+        return len(self._jobs)
 
     def close(self) -> None:
         """Stop after the step that is under way. Unfinished requests fail."""
@@ -113,7 +135,10 @@ class Engine:
 
     def _step(self) -> None:
         work = self._scheduler.schedule()
+        began = time.perf_counter()
         outputs = self.runtime.step([item.feed for item in work])
+        now = time.perf_counter()
+        self._scheduler.took(now - began)
         known = [min(item.end, len(item.sequence.tokens)) for item in work]
         sample(self._processor, self._absorb(work, outputs))
         for (task, feed, end), length in zip(work, known, strict=True):
@@ -124,7 +149,12 @@ class Engine:
             elif feed.outputs and isinstance(task, Choice) and not task.job.outcome.done():
                 with Isolated(task.job):
                     task.publish()
+                    if self.on_gap and task.extended_at:
+                        self.on_gap(now - task.extended_at)
+                    task.extended_at = now if task.generated else None
                     task.draft = self._draft(task, len(work))
+                if task.behind < 1:  # it has gone back, and finds what is left in the prefix cache
+                    self._scheduler.put_back(task)
         jobs = {item.sequence.job for item in work}
         for job in jobs:
             if job.outcome.done():
@@ -150,11 +180,11 @@ class Engine:
         return pending
 
     def _draft(self, choice: Choice, batch: int) -> list[int]:
-        if choice.behind > 1 or not self.runtime.traits.takes_drafts:
+        if choice.behind != 1 or not self.runtime.traits.takes_drafts:
             return []
         if choice.constraint and (forced := choice.constraint.forced()):
             return forced[: choice.room - 1]
-        if not self._speculates or 2 * batch > _CHEAP_ROWS:
+        if not self.speculates or 2 * batch > _CHEAP_ROWS:
             return []
         limit = choice.room - 1 if batch == 1 else min(choice.room, _CHEAP_ROWS // batch) - 1
         return choice.lookup.propose(choice.tokens, limit)

@@ -8,9 +8,11 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from concurrent.futures import Future
 from queue import SimpleQueue
 
+import sayso.limits as limits
 from sayso.engine.events import Event
 from sayso.engine.report import Report, Stop
 from sayso.engine.request import Notice, Request
+from sayso.errors import RequestError
 from sayso.runtimes.protocol import Traits
 
 
@@ -21,7 +23,8 @@ class Job:
         self.seed = secrets.randbelow(2**31 - 1) + 1 if request.seed is None else request.seed
         self.outcome: Future[Report] = Future()
         self.outcome.set_running_or_notify_cancel()
-        self._traits = traits
+        self.context_size = request.context_size or traits.context_size
+        self._exact = traits.exact
         self._cancel = cancel
         self._mailbox: SimpleQueue[Event | BaseException | None] = SimpleQueue()
         self._listener: tuple[asyncio.AbstractEventLoop, asyncio.Event] | None = None
@@ -30,7 +33,8 @@ class Job:
         self.warnings = dict.fromkeys(request.warnings)
         self.warnings |= dict.fromkeys(w for prompt in request.prompts for w in prompt.warnings)
         self.stops: dict[int, Stop] = {}
-        self.reused = self.generated = self.drafted = self.accepted = 0
+        self.reused = [0] * len(request.prompts)
+        self.generated = self.drafted = self.accepted = 0
         self.submitted_at = time.perf_counter()
         self.started_at: float | None = None
         self.prompted_at: float | None = None  # when the last prompt had been computed
@@ -73,10 +77,15 @@ class Job:
         self.warnings[Notice(code, message)] = None
 
     def emit(self, event: Event) -> None:
+        if self._listener and self._mailbox.qsize() >= limits.UNREAD_EVENTS:
+            message = f"The client has left {limits.UNREAD_EVENTS} events of its stream unread."
+            self.fail(RequestError(message, code="reader_stalled", status=408))
+        if self.outcome.done():
+            return
         if event.stop:
             self.stops[event.index] = event.stop
             if len(self.stops) == len(self.request.prompts) * self.request.n:
-                event.report = self._report()
+                event.report = self.report()
         self._mailbox.put(event)
         if event.report:
             self._mailbox.put(None)
@@ -87,16 +96,17 @@ class Job:
             self._mailbox.put(error)
             self.outcome.set_exception(error)
 
-    def _report(self) -> Report:
+    def report(self) -> Report:
+        """So far."""
         now = time.perf_counter()
         started = self.started_at or now
         prompted = self.prompted_at or now
         return Report(
             seed=self.seed,
-            exact=self._traits.exact,
-            limit=self._traits.context_size,
+            exact=self._exact,
+            limit=self.context_size,
             prompt=sum(prompt.length for prompt in self.request.prompts),
-            reused=self.reused,
+            reused=sum(self.reused),
             trimmed=sum(prompt.trimmed for prompt in self.request.prompts),
             generated=self.generated,
             drafted=self.drafted,

@@ -66,6 +66,14 @@ class Report:
             "warnings": [warning._asdict() for warning in self.warnings],
         }
 
+    def facts(self) -> dict[str, Any]:
+        """For a log: without the matches and messages, which can quote the client."""
+        return self.as_json() | {
+            "generated": self.generated,
+            "stops": sorted({stop.cause for stop in self.stops}),
+            "warnings": sorted({warning.code for warning in self.warnings}),
+        }
+
     def __str__(self) -> str:
         """The same facts in words, with none of the client's text."""
         causes = sorted({stop.cause.replace("_", " ") for stop in self.stops})

@@ -38,7 +38,9 @@ class Request:
     stages: tuple[Stage, ...] = ()
     bias: Mapping[int, float] = field(default_factory=dict)  # minus infinity bans a token
     grammar: Grammar | None = None
+    banned_phrases: tuple[str, ...] = ()
 
+    context_size: int | None = None  # if it is less than the model's
     max_tokens: int | None = None  # None: until the context is full
     min_tokens: int = 0
     stops: tuple[str, ...] = ()

@@ -4,12 +4,13 @@ import math
 from collections.abc import Collection
 
 from sayso.engine.job import Job
-from sayso.engine.request import Prompt
+from sayso.engine.request import Prompt, Request
 from sayso.errors import ContextOverflow, RequestError
 from sayso.runtimes.protocol import Traits
 from sayso.sampling.constraint import Compiler
 from sayso.sampling.grammar import after_text
 from sayso.sampling.sampler import Sampler
+from sayso.text.phrases import Phrases
 from sayso.text.stops import Stops
 from sayso.text.vocabulary import Vocabulary
 
@@ -23,6 +24,14 @@ def check_tokens(tokens: Collection[int], size: int, param: str) -> None:
             )
 
 
+def _holding_healed_text(request: Request, vocabulary: Vocabulary) -> set[int]:
+    return {
+        token
+        for healed in {prompt.healed for prompt in request.prompts if prompt.healed}
+        for token in vocabulary.encode_fragment(healed)
+    }
+
+
 class Rules:
     def __init__(
         self, job: Job, vocabulary: Vocabulary, traits: Traits, compiler: Compiler
@@ -30,18 +39,24 @@ class Rules:
         self.job = job
         self.request = request = job.request
         self.vocabulary = vocabulary
-        self.context_size = traits.context_size
-        size = traits.vocabulary_size
+        self.context_size = job.context_size
+        self.vocabulary_size = size = traits.vocabulary_size
         if not traits.causal and not request.pooling:
             raise RequestError("This model only makes embeddings; it cannot generate.", "model")
         check_tokens(request.bias, size, "logit_bias")
         check_tokens(request.stop_tokens, size, "stop_token_ids")
         for prompt in request.prompts:
             self._check(prompt, size)
-        if len(request.bias) == size and max(request.bias.values()) == -math.inf:
+        bias = dict(request.bias)
+        self.phrases = Phrases(request.banned_phrases) if any(request.banned_phrases) else None
+        if self.phrases:
+            # Healed text is the prompt's, and a control token's spelling is not in the text.
+            spared = vocabulary.controls | _holding_healed_text(request, vocabulary)
+            bias |= dict.fromkeys(self.phrases.inside(vocabulary.pieces[:size]) - spared, -math.inf)
+        if len(bias) == size and max(bias.values()) == -math.inf:
             raise RequestError("Every token is banned.", "logit_bias", code="no_token_allowed")
 
-        self.sampler = Sampler(request.stages, request.bias)
+        self.sampler = Sampler(request.stages, bias)
         self.stops = Stops(stop.encode() for stop in request.stops)
         self.ends = frozenset() if request.ignore_end else vocabulary.ends
         self.hidden = vocabulary.controls - request.shown_controls

@@ -13,9 +13,10 @@ from sayso.runtimes.protocol import Feed, Memory, Runtime
 
 # Sharing fewer tokens than this is not worth waiting a step for.
 _WORTH_WAITING = 16
-# While others are decoding, a step's prefill is held to this many rows at the start of a context,
-# and to fewer further in, where attention makes each row dearer.
-_POLITE_ROWS = 192
+# While others are decoding, a step's prefill is held to about this long. In rows that is within
+# these bounds at the start of a context, and fewer further in, where attention makes each dearer.
+_POLITE_SECONDS = 0.12
+_FEWEST_POLITE_ROWS, _MOST_POLITE_ROWS = 32, 192
 
 
 class Sequence:
@@ -39,7 +40,8 @@ class Sequence:
 
     @property
     def behind(self) -> int:
-        return len(self.tokens) - (self.memory.length if self.memory else 0)
+        memory = self.memory
+        return len(self.tokens) - (memory.length if memory else 0)
 
 
 Scheduled = TypeVar("Scheduled", bound=Sequence)
@@ -52,11 +54,14 @@ class Work(NamedTuple, Generic[Scheduled]):
 
 
 class Scheduler(Generic[Scheduled]):
-    def __init__(self, runtime: Runtime[Any]) -> None:
+    def __init__(self, runtime: Runtime[Any], parallel: int | None = None) -> None:
         self._runtime = runtime
         self._traits = runtime.traits
+        self.places = min(parallel or self._traits.max_sequences, self._traits.max_sequences)
         self.running: list[Scheduled] = []  # oldest first
         self._waiting: dict[Hashable, dict[Scheduled, None]] = {}  # ordered sets, by owner
+        self._filled = 0.0  # the last step's prefill, in rows at the start of a context
+        self._rows_per_second = 0.0
 
     @property
     def is_idle(self) -> bool:
@@ -84,7 +89,16 @@ class Scheduler(Generic[Scheduled]):
         siblings = self._waiting.pop(sequence.owner, {})
         self._waiting = {sequence.owner: {sequence: None} | siblings} | self._waiting
 
+    def took(self, seconds: float) -> None:
+        """How long the last step ran. Chunks change no result, so they may follow the clock."""
+        if self._filled >= _FEWEST_POLITE_ROWS / 2:
+            rate = self._filled / seconds
+            self._rows_per_second += (rate - self._rows_per_second) * (
+                0.3 if self._rows_per_second else 1
+            )
+
     def schedule(self) -> list[Work[Scheduled]]:
+        self._filled = 0
         self._make_room()
         if self._waiting:
             self._admit()
@@ -108,12 +122,16 @@ class Scheduler(Generic[Scheduled]):
     ) -> list[Work[Scheduled]]:
         """The shortest go first, but the oldest keeps a quarter of the rows, so none starves."""
         oldest = filling[0]
-        budget = float(min(rows, _POLITE_ROWS) if is_polite and self._traits.causal else rows)
+        budget = float(rows)
+        if is_polite and self._traits.causal:
+            affordable = max(_FEWEST_POLITE_ROWS, _POLITE_SECONDS * self._rows_per_second)
+            budget = min(budget, affordable, _MOST_POLITE_ROWS)
         set_aside = budget / 4
         work = []
         for sequence in sorted(filling, key=lambda s: s.behind) if self._traits.causal else filling:
             start = len(sequence.tokens) - sequence.behind
-            cost = 1 + start / self._traits.cost_doubles_at if is_polite else 1
+            weight = 1 + start / self._traits.cost_doubles_at
+            cost = weight if is_polite else 1
             if sequence is oldest:
                 set_aside = 0
             count = min(sequence.behind, max(int((budget - set_aside) / cost), sequence is oldest))
@@ -122,6 +140,7 @@ class Scheduler(Generic[Scheduled]):
             if count > 0 and (self._traits.causal or count == sequence.behind):
                 work.append(self._work(sequence, count))
                 budget -= count * cost
+                self._filled += count * weight
                 logits -= 0 if sequence.wants_states else work[-1].feed.outputs
         return work
 
@@ -146,7 +165,7 @@ class Scheduler(Generic[Scheduled]):
 
     def _admit(self) -> None:
         # No request gets more than half of the places, so a large one cannot shut others out.
-        most = self._traits.max_sequences
+        most = self.places
         held = Counter(sequence.owner for sequence in self.running)
         filling = [sequence for sequence in self.running if sequence.behind > 1]
         for owner, queue in list(self._waiting.items()):

@@ -22,12 +22,13 @@ class Task(Sequence, ABC):
     def admitted(self, reused: int) -> None:
         self.job.started_at = self.job.started_at or time.perf_counter()
         if self._counts_reuse:
-            self.job.reused += reused
+            self.job.reused[self.index // self.request.n] = reused
             self._counts_reuse = False
 
     def prompt_computed(self) -> None:
         if self._speaks_for_prompt:
             self.job.prompted_at = time.perf_counter()
+            self._speaks_for_prompt = False
 
     def cancel(self) -> None:
         if not self.stop:

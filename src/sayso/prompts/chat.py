@@ -2,12 +2,13 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from sayso.engine.request import Prompt
 from sayso.errors import RequestError
 from sayso.prompts import tools
+from sayso.prompts.fitting import Fit, Messages
 from sayso.prompts.raw import RawPrompts
 from sayso.prompts.reply_grammar import ReplyGrammar, marker_tokens
 from sayso.prompts.template import ChatTemplate
@@ -20,7 +21,7 @@ from sayso.text.vocabulary import Vocabulary
 class Conversation:
     """Messages and tools are in the shapes that transformers gives to templates."""
 
-    messages: Sequence[Mapping[str, Any]]
+    messages: Messages
     tools: Sequence[Mapping[str, Any]] = ()
     callable: Sequence[Mapping[str, Any]] = ()  # the functions that this reply may call
     must_call: bool = False
@@ -63,12 +64,21 @@ class ChatPrompts:
         *,
         wrap: bool = False,
         heal: bool = False,
+        fit: Fit | None = None,
     ) -> Turn:
+        def prompt_of(messages: Messages) -> Prompt:
+            is_whole = messages is conversation.messages
+            shown = text if is_whole else self._render(replace(conversation, messages=messages))
+            tokens = self._raw.encode(shown, wrap=wrap, param="messages", will_cut=bool(fit))
+            if conversation.continue_final_message:
+                return self._raw.finish(tokens, shown, heal)
+            return Prompt(tokens=tuple(tokens))
+
         text = self._render(conversation)
-        tokens = self._raw.encode(text, wrap=wrap, param="messages")
-        prompt = Prompt(tokens=tuple(tokens))
-        if conversation.continue_final_message:
-            prompt = self._raw.finish(tokens, text, heal)
+        if fit and fit.whole_turns:
+            prompt = fit.drop_turns(conversation.messages, prompt_of)
+        else:
+            prompt = self._raw.cut(prompt_of(conversation.messages), fit)
 
         source = self._template(conversation).source
         thinking = self._thinking(conversation, text, source)

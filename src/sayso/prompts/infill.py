@@ -1,5 +1,7 @@
 """Prompts that ask for the text between a prefix and a suffix."""
 
+from collections.abc import Sequence
+
 from sayso.errors import RequestError
 from sayso.text.vocabulary import Vocabulary
 
@@ -11,6 +13,7 @@ _FAMILIES = (
     ("<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"),
     ("▁<PRE>", "▁<SUF>", "▁<MID>"),
 )
+_REPOSITORIES = (("<|repo_name|>", "<|file_sep|>"), ("<repo_name>", "<file_sep>"))
 _ENDS = ("<|endoftext|>", "<|fim_pad|>", "<|file_sep|>", "<|repo_name|>", "<file_sep>", "▁<EOT>")
 
 
@@ -21,6 +24,19 @@ def infill_tokens(vocabulary: Vocabulary, prefix: str, suffix: str, param: str) 
             start, end = (vocabulary.encode_fragment(text) for text in (prefix, suffix))
             return [*vocabulary.conventions.prefix, before, *start, between, *end, after]
     raise RequestError(f"This model has no fill-in-the-middle tokens, which {param} needs.", param)
+
+
+def infill_context(vocabulary: Vocabulary, files: Sequence[tuple[str, str]]) -> list[int]:
+    """Other files, by name and text, as the model saw a repository's in training."""
+    encode = vocabulary.encode_fragment
+    for spellings in _REPOSITORIES:
+        if files and all(spelling in vocabulary.added for spelling in spellings):
+            header, separator = (vocabulary.added[spelling] for spelling in spellings)
+            tokens = [header, *encode("project\n")]
+            for name, text in [*files, ("file", "")]:
+                tokens += [separator, *encode(f"{name}\n{text}")]
+            return tokens
+    return encode("".join(text for _, text in files)) if files else []
 
 
 def infill_ends(vocabulary: Vocabulary) -> frozenset[int]:

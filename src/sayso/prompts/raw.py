@@ -4,8 +4,10 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 
+import sayso.limits as limits
 from sayso.engine.request import Notice, Prompt
-from sayso.errors import ContextOverflow
+from sayso.errors import ContextOverflow, RequestError
+from sayso.prompts.fitting import Fit
 from sayso.text.vocabulary import Vocabulary
 
 _TRAILING_SPACE = Notice(
@@ -21,24 +23,47 @@ class RawPrompts:
         self._context_size = context_size
 
     def build(
-        self, prompt: str | Sequence[int], *, wrap: bool = True, heal: bool = False
+        self,
+        prompt: str | Sequence[int],
+        *,
+        wrap: bool = True,
+        heal: bool = False,
+        fit: Fit | None = None,
     ) -> Prompt:
         if not isinstance(prompt, str):
-            return Prompt(tokens=tuple(prompt))
-        tokens = self.encode(prompt, wrap=wrap)
-        if not tokens:  # the start of a document
-            named = self._vocabulary.conventions.named
-            tokens = [named[role] for role in ("bos", "eos") if role in named][:1]
-        return self.finish(tokens, prompt, heal)
+            return self.cut(Prompt(tokens=tuple(prompt)), fit)
+        tokens = self.encode(prompt, wrap=wrap, will_cut=fit is not None) or self.document_start()
+        return self.cut(self.finish(tokens, prompt, heal), fit)
 
-    def encode(self, text: str, *, wrap: bool, param: str = "prompt") -> list[int]:
-        """Refuses a text that is far too long after a look at its start."""
+    def document_start(self) -> list[int]:
+        named = self._vocabulary.conventions.named
+        return [named[role] for role in ("bos", "eos") if role in named][:1]
+
+    def encode(
+        self, text: str, *, wrap: bool, param: str = "prompt", will_cut: bool = False
+    ) -> list[int]:
+        if will_cut and len(text) > max(limits.TRIMMED_LENGTH, 32 * self._context_size):
+            raise RequestError(
+                f"The {param} has {len(text)} characters, and the limit for trimming is "
+                f"{limits.TRIMMED_LENGTH}.",
+                param,
+                code="context_length_exceeded",
+            )
+        if not will_cut:
+            self.refuse_if_far_too_long(text, param)
+        return self._vocabulary.encode(text, wrap=wrap)
+
+    def refuse_if_far_too_long(self, text: str, param: str) -> None:
+        """After a look at its start."""
         for size in (16 * self._context_size, 128 * self._context_size):
             if len(text) > 2 * size:
                 count = len(self._vocabulary.encode(text[:size], wrap=False))
                 if count > self._context_size:
                     raise ContextOverflow(count, self._context_size, param, at_least=True)
-        return self._vocabulary.encode(text, wrap=wrap)
+
+    def cut(self, prompt: Prompt, fit: Fit | None) -> Prompt:
+        conventions = self._vocabulary.conventions
+        return fit.cut(prompt, conventions.prefix, conventions.suffix) if fit else prompt
 
     def finish(self, tokens: Sequence[int], text: str, heal: bool) -> Prompt:
         """Heal the last token of a text, or else warn if it is a space."""

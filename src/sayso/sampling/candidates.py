@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from sayso.sampling.history import History
 
+Floats = NDArray[np.float64]
+
 
 class Candidates(NamedTuple):
     ids: NDArray[np.int32]
-    logits: NDArray[np.float64]  # all finite
+    logits: Floats  # all finite
     is_ranked: bool = False  # best first, with ties by id
 
     def ranked(self) -> "Candidates":
@@ -19,19 +21,36 @@ class Candidates(NamedTuple):
         order = np.lexsort((self.ids, -self.logits))
         return Candidates(self.ids[order], self.logits[order], True)
 
+    def best(self, count: int) -> "Candidates":
+        """Ranked, without sorting the others."""
+        if not self.is_ranked and count < len(self.ids):
+            self = self.keep(self.logits >= np.partition(self.logits, -count)[-count])
+        return self.ranked().keep(slice(count))
+
     def keep(self, which: slice | NDArray[np.bool_]) -> "Candidates":
         return Candidates(self.ids[which], self.logits[which], self.is_ranked)
 
-    def weights(self) -> NDArray[np.float64]:
+    def weights(self) -> Floats:
         """Probabilities, scaled so that the largest is 1."""
         top = self.logits[0] if self.is_ranked else self.logits.max()
-        weights: NDArray[np.float64] = np.exp(self.logits - top)
+        weights: Floats = np.exp(self.logits - top)
         return weights
 
-    def draw(self, uniform: float) -> int:
-        """The index that a uniform number selects."""
-        sums = self.weights().cumsum()
-        return min(int(sums.searchsorted(uniform * sums[-1], "right")), len(sums) - 1)
+    def logprobs(self) -> Floats:
+        shifted = self.logits - self.logits.max()
+        logprobs: Floats = shifted - np.log(np.exp(shifted).sum())
+        return logprobs
+
+    def draw(self, history: History) -> int:
+        """An index. Tokens line up by id, so any chain to one distribution draws the same one."""
+        order = self.ids.argsort(kind="stable")
+        sums = self.weights()[order].cumsum()
+        place = sums.searchsorted(history.uniform("token") * sums[-1], "right")
+        return int(order[min(place, len(sums) - 1)])
+
+
+def entropy(logprobs: Floats) -> float:
+    return float(-(np.exp(logprobs) * logprobs).sum())
 
 
 class Stage(Protocol):

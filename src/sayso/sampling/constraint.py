@@ -46,6 +46,10 @@ class Constraint:
         """Whether nothing more can follow."""
         return self._matcher.is_stopped()
 
+    @property
+    def matches(self) -> bool:
+        return self._matcher.is_accepting()
+
     def accepts(self, without: int, then: bytes) -> bool:
         """Whether the text would match if its last tokens were replaced by these bytes."""
         matcher = self._matcher.deep_copy()

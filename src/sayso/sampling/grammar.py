@@ -21,6 +21,7 @@ class Grammar:
     source: str
     parts: tuple["Grammar", ...] = ()  # the grammars to which the source refers
     param: str | None = None  # the field of the request that it came from
+    ends_early: bool = False  # at the first token with which the text matches
 
     @cached_property
     def reference(self) -> str:

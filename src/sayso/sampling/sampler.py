@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from sayso._kernels import Cut, mask
 from sayso.errors import EngineError, RequestError
 from sayso.sampling.candidates import Candidates, Stage
-from sayso.sampling.filters import GREEDY_BELOW, MinP, Temperature, TopK, TopP
+from sayso.sampling.filters import MinP, TopK, TopP
 from sayso.sampling.history import History
 from sayso.sampling.penalties import Penalty
+from sayso.sampling.reshaping import GREEDY_BELOW, Temperature
 
 _KERNEL_CUTS = {TopK: Cut.top_k, TopP: Cut.top_p, MinP: Cut.min_p}
 
@@ -88,4 +89,4 @@ class Sampler:
         candidates = Candidates(ids, logits, self._cut is Cut.top_k)
         for stage in self._rest:
             candidates = stage.apply(candidates, history)
-        return int(candidates.ids[candidates.draw(history.uniform("token"))])
+        return int(candidates.ids[candidates.draw(history)])

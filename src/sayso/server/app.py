@@ -1,39 +1,65 @@
 """The ASGI application."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
+from starlette import routing
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from sayso.api.loaded import LoadedModel
-from sayso.dialects import openai
+from sayso.dialects import ai00, fastchat, kobold, llamacpp, openai
 from sayso.dialects.openai.errors import error_body
-from sayso.dialects.route import Catalog
+from sayso.dialects.route import Catalog, Route
 from sayso.errors import RequestError
-from sayso.server.exchange import Endpoint, json_response
+from sayso.server import operations
+from sayso.server.access import BrowserGuard
+from sayso.server.exchange import Endpoint, Shared
+from sayso.server.replies import refusal
+from sayso.server.settings import ServerSettings
 
-# Enough that a few slow grammars do not hold up other requests' tokenizing.
-_PREPARING_THREADS = 32
+_DIALECTS = (openai, kobold, llamacpp, ai00, fastchat)
 
 
-def create_app(models: Sequence[LoadedModel]) -> Starlette:
-    catalog = Catalog(models)
-    executor = ThreadPoolExecutor(_PREPARING_THREADS, "sayso-prepare")
-    routes = [
-        Route(route.path + slash, Endpoint(route, catalog, executor), methods=[route.method])
-        for route in openai.routes()
-        for slash in ("", "/")
-    ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route})
+def create_app(models: Sequence[LoadedModel], settings: ServerSettings) -> Starlette:
+    shared = Shared(Catalog(models), settings)
+    routes = [route for dialect in _DIALECTS for route in dialect.routes()]
+    routes += operations.routes(tuple(routes), shared.metrics)
+    places: dict[tuple[str, str], list[Route]] = {}
+    for route in routes:
+        places.setdefault((route.method, route.path), []).append(route)
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        heartbeat = None
+        if settings.controller:
+            from sayso.dialects.fastchat.heartbeat import stay_registered  # httpx2 loads slowly
+
+            beating = stay_registered(shared.catalog, settings.controller, settings.worker_address)
+            heartbeat = asyncio.create_task(beating)
+        yield
+        if heartbeat:
+            heartbeat.cancel()
+
+    return Starlette(
+        routes=[
+            routing.Route(path + slash, Endpoint(sharing, shared), methods=[method])
+            for slash in ("", "/")
+            for (method, path), sharing in places.items()
+        ],
+        middleware=[Middleware(BrowserGuard, settings)],
+        exception_handlers={HTTPException: _no_such_route},
+        lifespan=lifespan,
+    )
 
 
 async def _no_such_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    message = f"{request.method} {request.url.path[:200]}: {error.detail}."
-    response = json_response(error_body(RequestError(message)), error.status_code)
+    message = f"{request.method} {request.scope['path'][:200]}: {error.detail}."
+    response = refusal(RequestError(message, status=error.status_code), error_body)
     response.headers.update(error.headers or {})
     return response

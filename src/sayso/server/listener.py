@@ -2,11 +2,17 @@
 
 import errno
 import os
+import signal
 import socket
+import threading
+from collections.abc import Callable, Sequence
+from ipaddress import ip_address
+from types import FrameType
 
 import uvicorn
 from starlette.types import ASGIApp
 
+import sayso.limits as limits
 from sayso.errors import SaysoError
 
 
@@ -31,8 +37,35 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def http_server(app: ASGIApp) -> uvicorn.Server:
-    config = uvicorn.Config(
-        app, log_config=None, access_log=False, lifespan="off", ws="none", timeout_keep_alive=75
-    )
-    return uvicorn.Server(config)
+def is_loopback(listener: socket.socket) -> bool:
+    return ip_address(listener.getsockname()[0]).is_loopback
+
+
+class HttpServer(uvicorn.Server):
+    """On SIGTERM it lets requests finish. On Ctrl-C it makes them fail, by calling `closers`."""
+
+    def __init__(self, app: ASGIApp, closers: Sequence[Callable[[], None]] = ()) -> None:
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            ws="none",
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=limits.DRAIN_SECONDS,
+        )
+        super().__init__(config)
+        self._closers = closers
+
+    def run_until_signalled(self, listener: socket.socket, announce: Callable[[], None]) -> None:
+        # uvicorn raises a signal again when it has finished, which would skip our own clean-up.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self.handle_exit)
+        announce()
+        self.run([listener])
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        super().handle_exit(sig, frame)
+        if sig == signal.SIGINT:
+            self.config.timeout_graceful_shutdown = 1  # for clients that have stopped reading
+            for close in self._closers:
+                threading.Thread(target=close, daemon=True).start()

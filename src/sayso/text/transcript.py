@@ -49,9 +49,15 @@ class Transcript:
             room -= len(self._held[index].shown)
         return match.decode()
 
-    def release(self, final: bool = False) -> tuple[str, list[Token]]:
+    def retract(self, count: int) -> None:
+        """Take back the last tokens, which `release` was told to spare."""
+        del self._held[len(self._held) - count :]
+        self._bytes = b"".join(token.shown for token in self._held)
+        self._clear = self._stops.scan(self._bytes, ending_after=len(self._bytes)).clear
+
+    def release(self, final: bool = False, spare: int = 0) -> tuple[str, list[Token]]:
         count = size = 0
-        for token in self._held:
+        for token in self._held[: len(self._held) - spare]:
             if not final and size + len(token.shown) > self._clear:
                 break
             count, size = count + 1, size + len(token.shown)

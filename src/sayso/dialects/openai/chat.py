@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from sayso.api.chat_options import ChatOptions
-from sayso.api.run import Output, ToolCall
-from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery, Envelope, Json, ending
+from sayso.api.loaded import LoadedModel
+from sayso.api.run import Output, Run, ToolCall
+from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery, Envelope, ending
 from sayso.dialects.openai.logprobs import Logprobs
-from sayso.dialects.route import Call, Stream
+from sayso.dialects.route import Call, Json, Stream
 from sayso.engine.request import Prompt
 
 
 class ChatBody(ChatOptions, Delivery):
     unsupported = {
-        **ChatOptions.unsupported,
         "audio": (),
         "modalities": (["text"],),
         "functions": ([],),
@@ -26,13 +26,16 @@ class ChatBody(ChatOptions, Delivery):
         "chat_template": (),
         "documents": ([],),
     }
-    inert = ChatOptions.inert | BOOKKEEPING | {"prediction"}
+    inert = BOOKKEEPING | {"prediction"}
 
 
 async def answer(call: Call, body: ChatBody) -> Json | Stream:
     """Answer a conversation."""
     model = call.catalog.find(body.model)
-    run = await call.start(lambda: body.start(model))
+    return await deliver(call, body, model, await call.start(lambda: body.start(model)))
+
+
+async def deliver(call: Call, body: ChatBody, model: LoadedModel, run: Run) -> Json | Stream:
     logprobs = Logprobs(model.vocabulary, body.return_tokens_as_token_ids)
     choices = _Choices(body, logprobs, run.request.prompts[0])
     kind = "chat.completion.chunk" if body.stream else "chat.completion"

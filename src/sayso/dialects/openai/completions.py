@@ -1,27 +1,29 @@
 """POST /v1/completions"""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from statistics import fmean
 from typing import Annotated
 
 from pydantic import Field
 
 import sayso.limits as limits
-from sayso.api.completion_options import CompletionOptions, each_text
+from sayso.api.completion_options import CompletionOptions
 from sayso.api.loaded import LoadedModel
 from sayso.api.options import Count
 from sayso.api.run import Output, Reply, Run
-from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery, Envelope, Json, ending
+from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery, Envelope, ending
 from sayso.dialects.openai.logprobs import Logprobs, Offsets
-from sayso.dialects.route import Call, Stream
+from sayso.dialects.route import Call, Json, Stream
 from sayso.engine.request import Prompt
 from sayso.errors import RequestError
 from sayso.text.transcript import Score, Token
 
 
 class CompletionBody(CompletionOptions, Delivery):
-    unsupported = {**CompletionOptions.unsupported, "prompt_embeds": ()}
-    inert = CompletionOptions.inert | BOOKKEEPING
+    unsupported = {"prompt_embeds": ()}
+    inert = BOOKKEEPING
 
     max_tokens: Count | None = 16
     echo: bool = False
@@ -46,9 +48,12 @@ class CompletionBody(CompletionOptions, Delivery):
 async def complete(call: Call, body: CompletionBody) -> Json | Stream:
     """Continue one or more prompts, or score them."""
     model = call.catalog.find(body.model)
-    run = await call.start(lambda: body.start(model))
+    return await deliver(call, body, model, await call.start(lambda: body.start(model)))
+
+
+async def deliver(call: Call, body: CompletionBody, model: LoadedModel, run: Run) -> Json | Stream:
     envelope = Envelope(f"cmpl-{call.id}", "text_completion", model)
-    choices = _Choices(body, model, run.request.prompts)
+    choices = Choices(body, model, run.request.prompts)
     if body.stream:
         return envelope.stream(run, body, lambda output: [choices.render(output)])
     reply = _best(await run.reply(), body.n, run.request.n)
@@ -71,25 +76,31 @@ def _best(reply: Reply, kept: int, drawn: int) -> Reply:
     return Reply([replace(choice, index=index) for index, choice in enumerate(best)], report)
 
 
-class _Choices:
+class Choices:
     def __init__(
         self, body: CompletionBody, model: LoadedModel, prompts: tuple[Prompt, ...]
     ) -> None:
         self._body = body
         self._vocabulary = model.vocabulary
-        self._prompts = prompts
+        self.prompts = prompts
+        self._model = model
         self._logprobs = Logprobs(model.vocabulary, body.return_tokens_as_token_ids)
         self._offsets: dict[int, Offsets] = {}
 
+    @cached_property
+    def _texts(self) -> Sequence[str | list[int]]:
+        return self._body.texts(self._model)
+
     def render(self, output: Output) -> Json:
         body, number = self._body, output.index // self._body.n
-        prompt = self._prompts[number]
+        prompt = self.prompts[number]
         choice = {"index": output.index, "text": output.text, "logprobs": None, **ending(output)}
         tokens: list[Token] = []
         offsets: list[int] = []
         if output.index not in self._offsets:
-            given = each_text(body.prompt)[number]
-            text = given if isinstance(given, str) else self._vocabulary.decode(given)
+            text = self._texts[number]
+            if prompt.trimmed or not isinstance(text, str):
+                text = self._vocabulary.decode(prompt.tokens) + prompt.healed
             self._offsets[output.index] = Offsets(len(text))
             if body.echo:
                 choice["text"] = text + output.text

@@ -4,8 +4,8 @@ from base64 import b64encode
 from typing import Literal
 
 from sayso.api.embedding_options import EmbeddingOptions
-from sayso.dialects.openai.envelope import BOOKKEEPING, Json
-from sayso.dialects.route import Call
+from sayso.dialects.openai.envelope import BOOKKEEPING
+from sayso.dialects.route import Call, Json
 
 
 class EmbeddingBody(EmbeddingOptions):

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Any
 
 from pydantic import model_validator
 
@@ -10,11 +9,9 @@ from sayso.api.fields import Fields
 from sayso.api.loaded import LoadedModel
 from sayso.api.run import Output, Run
 from sayso.dialects.openai.errors import error_event
-from sayso.dialects.route import Stream, event
+from sayso.dialects.route import Json, Stream, event
 from sayso.engine.report import Report
 from sayso.errors import RequestError
-
-Json = dict[str, Any]
 
 # These identify, bill or route a request at OpenAI, and change no reply.
 BOOKKEEPING = frozenset(
@@ -58,7 +55,10 @@ def ending(output: Output) -> Json:
 
 
 class Envelope:
-    def __init__(self, id: str, kind: str, model: LoadedModel) -> None:
+    def __init__(
+        self, id: str, kind: str, model: LoadedModel, usage: Callable[[Report], Json] = usage
+    ) -> None:
+        self._usage = usage
         self._head = {
             "id": id,
             "object": kind,
@@ -68,7 +68,12 @@ class Envelope:
         }
 
     def whole(self, choices: list[Json], report: Report) -> Json:
-        return {**self._head, "choices": choices, "usage": usage(report), "sayso": report.as_json()}
+        return {
+            **self._head,
+            "choices": choices,
+            "usage": self._usage(report),
+            "sayso": report.as_json(),
+        }
 
     def stream(
         self, run: Run, body: Delivery, render: Callable[[Output], Iterable[Json]]
@@ -82,7 +87,7 @@ class Envelope:
                 chunks = [{**head, "choices": [c]} for output in outputs for c in render(output)]
                 if report := outputs[-1].report:
                     chunks[-1]["sayso"] = report.as_json()
-                    chunks += [{**head, "choices": [], "usage": usage(report)}] * counts
+                    chunks += [{**head, "choices": [], "usage": self._usage(report)}] * counts
                 yield b"".join(map(event, chunks)) + (b"data: [DONE]\n\n" if report else b"")
 
         return Stream(frames(), error_event)

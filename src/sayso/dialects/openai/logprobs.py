@@ -1,4 +1,4 @@
-"""The three shapes in which logprobs go out."""
+"""The shapes in which logprobs go out."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -42,6 +42,15 @@ class Logprobs:
             | {"top_logprobs": [self._entry(*best) for best in token.score.best]}
             for token in tokens
             if token.shown and token.score
+        ]
+
+    def with_ids(self, tokens: Sequence[Token], key: str) -> list[dict[str, Any]]:
+        """The chat shape as KoboldCpp and llama.cpp have it: every token, with its id."""
+        return [
+            {key: token.id, **self._entry(token.id, token.score.logprob)}
+            | {"top_logprobs": [{key: id, **self._entry(id, p)} for id, p in token.score.best]}
+            for token in tokens
+            if token.score
         ]
 
     def by_id(self, prompt: Sequence[int], scores: Sequence[Score]) -> list[Any]:

@@ -1,8 +1,7 @@
 """What is being served, and whether it is well."""
 
 from sayso.api.loaded import LoadedModel
-from sayso.dialects.openai.envelope import Json
-from sayso.dialects.route import Call
+from sayso.dialects.route import Call, Json
 from sayso.errors import RequestError
 
 
@@ -13,6 +12,11 @@ def _entry(model: LoadedModel) -> Json:
         "created": model.created,
         "owned_by": "sayso",
         "max_model_len": model.traits.context_size,
+        "meta": {  # llama.cpp's
+            "n_vocab": model.traits.vocabulary_size,
+            "n_ctx": model.traits.context_size,
+            "n_embd": model.width,
+        },
     }
 
 

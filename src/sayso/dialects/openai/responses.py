@@ -10,10 +10,9 @@ import sayso.limits as limits
 from sayso.api.chat_options import ChatOptions
 from sayso.api.loaded import LoadedModel
 from sayso.api.run import Run
-from sayso.dialects.openai.envelope import Json
 from sayso.dialects.openai.responses_body import ResponsesBody, as_messages
 from sayso.dialects.openai.responses_events import ResponseEvents
-from sayso.dialects.route import Call, Stream, event
+from sayso.dialects.route import Call, Json, Stream, event
 from sayso.errors import RequestError
 
 __all__ = ["Responses", "ResponsesBody"]

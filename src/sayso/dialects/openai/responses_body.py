@@ -8,8 +8,9 @@ import sayso.limits as limits
 from sayso.api.constraint_options import NamedSchema
 from sayso.api.fields import Fields
 from sayso.api.messages import Content, Function, text_of
-from sayso.api.options import Alternatives, Count, Options
-from sayso.dialects.openai.envelope import BOOKKEEPING, Json
+from sayso.api.options import Alternatives, Options
+from sayso.dialects.openai.envelope import BOOKKEEPING
+from sayso.dialects.route import Json
 
 _ITEM_BOOKKEEPING = frozenset({"id", "status", "phase"})
 
@@ -84,23 +85,20 @@ class Reasoning(Fields):
 
 class ResponsesBody(Options):
     unsupported = {
-        **Options.unsupported,
         "n": (1,),
         "prompt_logprobs": (),
         "background": (False,),
         "conversation": (),
         "prompt": (),
         "max_tool_calls": (),
-        "truncation": ("disabled",),
     }
-    inert = Options.inert | BOOKKEEPING - {"metadata"} | {"stream_options"}
-    aliases = {"max_tokens": "max_output_tokens"}
+    inert = BOOKKEEPING - {"metadata"} | {"stream_options"}
+    aliases = {"max_output_tokens": "max_tokens"}
 
     model: str | None = None
     input: Annotated[list[Item], Field(max_length=limits.MESSAGES), BeforeValidator(_as_items)]
     instructions: str | None = None
     previous_response_id: str | None = None
-    max_output_tokens: Count | None = None
     tools: Annotated[list[FunctionTool], Field(max_length=limits.TOOLS)] = []
     tool_choice: Literal["auto", "none", "required"] | FunctionTool = "auto"
     parallel_tool_calls: bool = True
@@ -119,7 +117,6 @@ class ResponsesBody(Options):
         choice = self.tool_choice
         fields = {name: getattr(self, name) for name in shared} | {
             "messages": system + history,
-            "max_tokens": self.max_output_tokens,
             "tools": [{"function": tool.for_template()} for tool in self.tools],
             "tool_choice": choice
             if isinstance(choice, str)

@@ -7,14 +7,14 @@ from typing import Any
 
 from sayso.api.loaded import LoadedModel
 from sayso.api.run import Output
-from sayso.dialects.openai.envelope import Json
 from sayso.dialects.openai.logprobs import Logprobs
 from sayso.dialects.openai.responses_body import ResponsesBody
+from sayso.dialects.route import Json
 from sayso.engine.report import Report
 from sayso.errors import SaysoError
 
 _ECHOED = {
-    *("instructions", "previous_response_id", "max_output_tokens", "temperature", "top_p"),
+    *("instructions", "previous_response_id", "truncation", "temperature", "top_p"),
     *("tools", "tool_choice", "parallel_tool_calls", "metadata", "store", "text"),
 }
 _TEXT_PARTS = {"message": "output_text", "reasoning": "reasoning_text"}
@@ -37,6 +37,7 @@ class ResponseEvents:
             "output": self._items,
             "usage": None,
             **body.model_dump(include=_ECHOED, by_alias=True),
+            "max_output_tokens": body.max_tokens,
         }
         self._logprobs = Logprobs(model.vocabulary)
         self._sequence_number = -1

@@ -6,9 +6,8 @@ from sayso.api.fields import Fields
 from sayso.api.loaded import LoadedModel
 from sayso.api.messages import ConversationFields, Message
 from sayso.api.options import TokenIds
-from sayso.dialects.openai.envelope import Json
 from sayso.dialects.openai.logprobs import spell
-from sayso.dialects.route import Call
+from sayso.dialects.route import Call, Json
 from sayso.engine.rules import check_tokens
 from sayso.errors import RequestError
 
@@ -36,7 +35,7 @@ async def tokenize(call: Call, body: TokenizeBody) -> Json:
     if (body.prompt is not None) + (body.content is not None) + bool(body.messages) != 1:
         raise RequestError("Give exactly one of prompt, content and messages.", "prompt")
     reply = await call.offload(lambda: _tokenize(call.catalog.find(body.model), body))
-    return reply | _warnings(body)
+    return reply | body.warnings_as_json()
 
 
 def _tokenize(model: LoadedModel, body: TokenizeBody) -> Json:
@@ -73,7 +72,7 @@ async def detokenize(call: Call, body: DetokenizeBody) -> Json:
     model = call.catalog.find(body.model)
     check_tokens(body.tokens, model.traits.vocabulary_size, "tokens")
     text = await call.offload(lambda: model.vocabulary.decode(body.tokens))
-    return {"prompt": text, "content": text} | _warnings(body)
+    return {"prompt": text, "content": text} | body.warnings_as_json()
 
 
 async def tokenizer_info(call: Call, body: None) -> Json:
@@ -87,8 +86,3 @@ async def tokenizer_info(call: Call, body: None) -> Json:
         "model_max_length": model.traits.context_size,
         "chat_template": model.chat.source,
     }
-
-
-def _warnings(body: Fields) -> Json:
-    warnings = [warning._asdict() for warning in body.unknown_fields()]
-    return {"sayso": {"warnings": warnings}} if warnings else {}

@@ -1,0 +1,69 @@
+"""Ranking continuations by how likely the model finds them."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+import sayso.limits as limits
+from sayso.api.run import Output, Run
+from sayso.dialects.ai00.options import Joined, Stateless
+from sayso.dialects.route import Call, Json
+from sayso.engine.request import Prompt, Request
+
+
+class ChoosesBody(Stateless):
+    input: Joined = ""
+    choices: Annotated[list[str], Field(min_length=1, max_length=limits.CHOICES // 2)]
+    calibrate: bool = False
+    cache_salt: Annotated[str, Field(max_length=1024)] = ""
+
+
+async def choose(call: Call, body: ChoosesBody) -> Json:
+    """Score each choice after the input. The best comes first."""
+    model = call.catalog.find(body.model)
+    lengths: list[int] = []
+
+    def start() -> Run:
+        raw = model.raw
+        choices = [raw.encode(text, wrap=False, param="choices") for text in body.choices]
+        lengths.extend(map(len, choices))
+        contexts = [raw.encode(body.input, wrap=True, param="input") or raw.document_start()]
+        contexts += [raw.document_start()] * body.calibrate
+        prompts = (Prompt(tokens=(*context, *choice)) for context in contexts for choice in choices)
+        request = Request(
+            prompts=tuple(prompts),
+            max_tokens=0,
+            prompt_logprobs=0,
+            salt=body.cache_salt,
+            warnings=body.unknown_fields(),
+            prompt_param="input",
+        )
+        return model.start(request)
+
+    reply = await (await call.start(start)).reply()
+    count = len(lengths)
+    scores = [_score(reply.choices[index::count], length) for index, length in enumerate(lengths)]
+    order = sorted(range(count), key=lambda index: (scores[index] is None, scores[index]))
+    data = [
+        {
+            "object": "choice",
+            "index": index,
+            "rank": rank,
+            "choice": body.choices[index],
+            "perplexity": scores[index],
+        }
+        for rank, index in enumerate(order)
+    ]
+    return {"object": "list", "model": model.name, "data": data, "sayso": reply.report.as_json()}
+
+
+def _score(outputs: Sequence[Output], length: int) -> float | None:
+    """ai00 calls the mean surprise a perplexity, and divides the baseline's by one token more."""
+    if length == 0:
+        return None
+    surprise, *baseline = (
+        -sum(score.logprob for score in (output.prompt_scores or ())[-length:])
+        for output in outputs
+    )
+    return surprise / length - sum(baseline) / (length + 1)

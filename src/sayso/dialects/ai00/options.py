@@ -1,0 +1,230 @@
+"""ai00's names, defaults and meanings."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+import sayso.limits as limits
+from sayso.api.completion_options import CompletionOptions
+from sayso.api.constraint_options import Source
+from sayso.api.fields import Fields
+from sayso.api.loaded import LoadedModel
+from sayso.api.messages import Content, text_of
+from sayso.api.options import Count, Options, StopStrings
+from sayso.api.sampling_options import Amount, Share, Window
+from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery
+from sayso.engine.request import Prompt, Request
+from sayso.errors import RequestError
+from sayso.sampling.candidates import Stage
+from sayso.sampling.feedback import GenerousMirostat
+from sayso.sampling.filters import Typical
+from sayso.sampling.grammar import Grammar
+from sayso.sampling.kbnf import kbnf
+
+_DEFAULT_STATE = "00000000-0000-0000-0000-000000000000"
+_PENALTY = 0.3
+_BLANK_LINES = re.compile(r"\n(?:[^\S\n]*\n)+")
+
+
+def _joined(value: Any) -> Any:
+    is_texts = isinstance(value, list) and all(isinstance(item, str) for item in value)
+    return "".join(value) if is_texts else value
+
+
+Joined = Annotated[str, BeforeValidator(_joined)]
+Penalty = Annotated[float, Field(ge=-100, le=100)]
+
+
+class Stateless(Fields):
+    model: str | None = None
+    state: Any = _DEFAULT_STATE
+
+    @field_validator("state")
+    @classmethod
+    def _is_default(cls, state: Any) -> Any:
+        if state != _DEFAULT_STATE:
+            raise ValueError("only the default, a UUID of zeros, is supported")
+        return state
+
+
+class _Filtering(Fields):
+    top_k: Window = 128
+    temperature: Amount = 1.0
+    presence_penalty: Penalty = _PENALTY
+    frequency_penalty: Penalty = _PENALTY
+    penalty_decay: Share = 0.99654026
+
+    def settings(self) -> dict[str, Any]:
+        return self.model_dump(include=set(type(self).model_fields) - {"type"})
+
+
+class NucleusSampler(_Filtering):
+    type: Literal["Nucleus"]
+    top_p: Share = 0.5
+
+
+class TypicalSampler(_Filtering):
+    type: Literal["Typical"]
+    aliases = {"tau": "typical_p"}
+
+    typical_p: Share = 0.5
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"top_p": 1.0}
+
+
+class MirostatSampler(Fields):
+    type: Literal["Mirostat"]
+    aliases = {"learning_rate": "rate"}
+
+    tau: Amount = 3.0
+    rate: Amount = 0.1
+
+    def settings(self) -> dict[str, Any]:
+        steering = {"mirostat": 2, "mirostat_tau": self.tau, "mirostat_eta": self.rate}
+        return steering | {"temperature": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
+
+
+Sampler = Annotated[NucleusSampler | TypicalSampler | MirostatSampler, Field(discriminator="type")]
+
+
+class Ai00Options(Options, Delivery, Stateless):
+    # Its top_p looks at the whole distribution, so that comes before top_k.
+    usual_order = (
+        *("penalties", "dry", "top_n_sigma", "top_p", "typical_p", "top_k", "top_a", "tfs"),
+        *("min_p", "xtc", "temperature", "adaptive_p"),
+    )
+    aliases = {"bias": "logit_bias", "sampler_override": "sampler"}
+    unsupported = {
+        "logprobs": (False,),
+        "top_logprobs": (0,),
+        "prompt_logprobs": (),
+        "echo": (False,),
+        "best_of": (1,),
+        "tools": ([],),
+        "return_token_ids": (False,),
+        "return_tokens_as_token_ids": (False,),
+    }
+    inert = BOOKKEEPING
+
+    max_tokens: Count | None = 256
+    stop: StopStrings = ["\n\n"]
+    bnf_schema: Source = ""
+    sampler: Sampler | None = None
+    top_p: Share = 0.5
+    top_k: Window = 128
+    presence_penalty: Penalty = _PENALTY
+    frequency_penalty: Penalty = _PENALTY
+    penalty_decay: Share | None = 0.99654026
+
+    @model_validator(mode="after")
+    def _settle_sampler(self) -> "Ai00Options":
+        # Not through setattr, which would count these as the client's own.
+        if self.sampler:
+            self.__dict__.update(self.sampler.settings())
+        elif self.temperature == 0:  # greedy means greedy, unless a penalty was asked for
+            unasked = {"presence_penalty", "frequency_penalty"} - self.model_fields_set
+            self.__dict__.update(dict.fromkeys(unasked, 0.0))
+        return self
+
+    def stages(self, model: LoadedModel) -> dict[str, list[Stage]]:
+        stages = super().stages(model)
+        if isinstance(self.sampler, MirostatSampler):
+            stages["mirostat"] = [GenerousMirostat(self.mirostat_tau, self.mirostat_eta)]
+        if isinstance(self.sampler, TypicalSampler):
+            stages["typical_p"] = [Typical(self.typical_p, most=max(self.top_k, 0) or None)]
+        return stages
+
+    def constraint(self) -> Grammar | None:
+        other = super().constraint()
+        if other and self.bnf_schema:
+            message = f"Give one constraint, not bnf_schema and {other.param}."
+            raise RequestError(message, "bnf_schema")
+        return (
+            kbnf(self.bnf_schema.removeprefix("\ufeff"), "bnf_schema") if self.bnf_schema else other
+        )
+
+
+class CompletionBody(Ai00Options, CompletionOptions):
+    prompt: Joined = ""
+
+
+def _as_role(value: Any) -> Any:
+    role = value.capitalize() if isinstance(value, str) else value
+    return (
+        {"Tool": "Observation", "Developer": "System"}.get(role, role)
+        if role == str(role)
+        else role
+    )
+
+
+Role = Annotated[Literal["System", "User", "Assistant", "Observation"], BeforeValidator(_as_role)]
+
+
+class Record(Fields):
+    inert = frozenset({"refusal", "annotations"})
+
+    role: Role
+    content: Content
+
+
+class Template(Fields):
+    record: Annotated[str, Field(max_length=1024)]
+    prefix: Annotated[str, Field(max_length=1024)]
+    sep: Annotated[str, Field(max_length=1024)]
+
+    @field_validator("record")
+    @classmethod
+    def _grows_little(cls, record: str) -> str:
+        if record.count("{content}") > 1:
+            raise ValueError("it may have {content} only once")
+        return record
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
+class ChatBody(Ai00Options):
+    messages: Annotated[list[Record], Field(max_length=limits.MESSAGES), BeforeValidator(_as_list)]
+    names: dict[Role, Annotated[str, Field(max_length=256)]] = {}
+    template: Template = Template(record="{role}: {content}", prefix="{assistant}:", sep="\n\n")
+
+    def build(self, model: LoadedModel) -> Request:
+        fit = self.fit(model)
+
+        def prompt_of(messages: Sequence[Any]) -> Prompt:
+            text = self._render(model, [message["record"] for message in messages])
+            tokens = model.raw.encode(text, wrap=True, param="messages", will_cut=bool(fit))
+            return model.raw.finish(tokens, text, self.heals(model))
+
+        messages = [{"role": record.role.lower(), "record": record} for record in self.messages]
+        if fit and fit.whole_turns:
+            prompt = fit.drop_turns(messages, prompt_of)
+        else:
+            prompt = model.raw.cut(prompt_of(messages), fit)
+        return replace(self.request(model, [prompt]), prompt_param="messages")
+
+    def earlier_replies(self, model: LoadedModel) -> Sequence[int]:
+        replies = [_tidy(record) for record in self.messages if record.role == "Assistant"]
+        return model.vocabulary.encode(self.template.sep.join(replies), wrap=False, controls=False)
+
+    def _render(self, model: LoadedModel, records: Sequence[Record]) -> str:
+        def filled(template: str, **values: str) -> str:
+            shield = model.vocabulary.shield
+            return re.sub(r"\{(\w+)\}", lambda m: shield(values.get(m[1], m[0])), template)
+
+        def name(role: Any) -> str:
+            return self.names.get(role, role)
+
+        template = self.template
+        lines = [filled(template.record, role=name(r.role), content=_tidy(r)) for r in records]
+        opening = filled(template.prefix, assistant=name("Assistant"), user=name("User"))
+        return template.sep.join(lines) + template.sep + opening
+
+
+def _tidy(record: Record) -> str:
+    return _BLANK_LINES.sub("\n", text_of(record.content)).strip()

@@ -1,0 +1,109 @@
+"""What FastChat's controller and API server ask of a worker, apart from generating."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+import sayso.limits as limits
+from sayso.api.fields import Fields
+from sayso.api.options import Count
+from sayso.dialects.openai import embeddings
+from sayso.dialects.route import Call, Catalog, Json
+
+# Of FastChat's ways to lay out a chat, these two add nothing of their own, and have kept their
+# numbers from release to release.
+_ONE_SEPARATOR, _TWO_SEPARATORS = 4, 5
+
+
+class ModelBody(Fields):
+    model: str | None = None
+
+
+class PromptBody(ModelBody):
+    prompt: str
+
+
+class Intention(PromptBody):
+    max_tokens: Count
+
+
+class TokenCheckBody(Fields):
+    prompts: Annotated[list[Intention], Field(max_length=limits.CHOICES)]
+
+
+def status_of_worker(catalog: Catalog) -> Json:
+    return {
+        "model_names": [model.name for model in catalog.models],
+        "speed": 1,
+        "queue_length": sum(model.engine.unfinished() for model in catalog.models),
+    }
+
+
+async def status(call: Call, body: None) -> Json:
+    """The models, and how many requests are running or waiting."""
+    return status_of_worker(call.catalog)
+
+
+async def details(call: Call, body: ModelBody) -> Json:
+    """The context size."""
+    return {"context_length": call.catalog.find(body.model).traits.context_size}
+
+
+async def count_tokens(call: Call, body: PromptBody) -> Json:
+    """The length of a prompt."""
+    vocabulary = call.catalog.find(body.model).vocabulary
+    return {
+        "count": len(await call.offload(lambda: vocabulary.encode(body.prompt))),
+        "error_code": 0,
+    }
+
+
+async def check_tokens(call: Call, body: TokenCheckBody) -> Json:
+    """Whether each prompt fits together with its reply."""
+
+    def check(item: Intention) -> Json:
+        model = call.catalog.find(item.model)
+        count, context = len(model.vocabulary.encode(item.prompt)), model.traits.context_size
+        return {
+            "fits": count + item.max_tokens <= context,
+            "tokenCount": count,
+            "contextLength": context,
+        }
+
+    return {"prompts": await call.offload(lambda: list(map(check, body.prompts)))}
+
+
+async def embed(call: Call, body: embeddings.EmbeddingBody) -> Json:
+    """Embed one or more texts."""
+    reply = await embeddings.embed(call, body)
+    return {
+        "embedding": [item["embedding"] for item in reply["data"]],
+        "token_num": reply["usage"]["prompt_tokens"],
+        "sayso": reply["sayso"],
+    }
+
+
+async def conversation_template(call: Call, body: ModelBody) -> Json:
+    """The model's chat template, in the form from which FastChat builds prompts."""
+    model = call.catalog.find(body.model)
+    system, user, assistant, default = await call.offload(lambda: model.markers)
+
+    def literal(text: str) -> str:
+        return text.replace("{", "{{").replace("}", "}}")
+
+    stops = [*model.vocabulary.conventions.chat_stops]
+    stops += [] if assistant.closing else [user.opening.strip()]
+    conversation = {
+        "name": model.name,
+        "system_template": f"{literal(system.opening)}{{system_message}}{literal(system.closing)}",
+        "system_message": default,
+        "roles": [user.opening, assistant.opening],
+        "messages": [],
+        "offset": 0,
+        "sep_style": _ONE_SEPARATOR if user.closing == assistant.closing else _TWO_SEPARATORS,
+        "sep": user.closing,
+        "sep2": assistant.closing,
+        "stop_str": stops or None,
+        "stop_token_ids": None,
+    }
+    return {"conv": conversation}

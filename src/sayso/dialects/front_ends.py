@@ -1,0 +1,89 @@
+"""What KoboldCpp and llama.cpp share, since front ends send both one body with every spelling."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, StrictInt
+
+from sayso.api.loaded import LoadedModel
+from sayso.api.options import Bias, Options
+from sayso.api.sampling_options import Amount, Share, Window
+from sayso.engine.request import Prompt, Request
+from sayso.engine.rules import check_tokens
+
+
+def clamped(low: float, high: float = math.inf) -> BeforeValidator:
+    """For fields whose values beyond a bound mean the same as the bound."""
+
+    def clamp(value: Any) -> Any:
+        return min(max(value, low), high) if isinstance(value, int | float) else value
+
+    return BeforeValidator(clamp)
+
+
+def _split_ids(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+Temperature = Annotated[Amount, clamped(0)]
+TopK = Annotated[Window, clamped(0)]
+ClampedShare = Annotated[Share, clamped(0, 1)]
+DryBase = Annotated[Amount, AfterValidator(lambda base: base if base >= 1 else 1.75)]
+
+
+class FrontEndOptions(Options):
+    ranks_aliases = True
+    aliases = {
+        "rep_pen": "repetition_penalty",
+        "rep_pen_range": "repeat_last_n",
+        "sampler_seed": "seed",
+        "stopping_strings": "stop",
+        "ban_eos_token": "ignore_eos",
+        "max_new_tokens": "max_tokens",
+        "n_predict": "max_tokens",
+        "num_predict": "max_tokens",
+        "grammar": "grammar",
+        "grammar_string": "grammar",
+        "add_bos_token": "add_special_tokens",
+    }
+    unsupported = {
+        "skew": (0,),
+        "max_tokens_second": (0,),
+        "guidance_scale": (1,),
+        "images": ([],),
+        "audio": ([],),
+    }
+    # A negative prompt acts only through guidance_scale. The three about a dynamic temperature
+    # repeat dynatemp_range.
+    inert = frozenset(
+        {"api_type", "api_server", "legacy_api", "negative_prompt", "quiet"}
+        | {"dynamic_temperature", "dynatemp_low", "dynatemp_high"}
+    )
+
+    logit_bias: dict[str, Bias] | list[tuple[StrictInt | str, Bias]] = {}  # type: ignore[assignment]
+    custom_token_bans: Annotated[list[int], BeforeValidator(_split_ids)] = []
+    bypass_eos: bool = False
+    min_p: ClampedShare = 0.0
+    dry_base: DryBase = 1.75
+
+    def biases(self, model: LoadedModel) -> Mapping[int, float]:
+        """A text stands for each of its tokens. Here, ignoring the end token means banning it."""
+        given, size = self.logit_bias, model.traits.vocabulary_size
+        if isinstance(given, dict):
+            given = [(_as_id(key), bias) for key, bias in given.items()]
+        biases: dict[int, float] = {}
+        for key, bias in given:
+            for id in [key] if isinstance(key, int) else model.vocabulary.encode(key, wrap=False):
+                biases[id] = -math.inf if bias <= -100 else biases.get(id, 0) + bias
+        check_tokens(self.custom_token_bans, size, "custom_token_bans")
+        ends = model.vocabulary.ends if self.ignore_eos and not self.bypass_eos else ()
+        return biases | dict.fromkeys([*self.custom_token_bans, *ends], -math.inf)
+
+    def request(self, model: LoadedModel, prompts: list[Prompt]) -> Request:
+        return replace(super().request(model, prompts), ignore_end=self.bypass_eos)
+
+
+def _as_id(key: str) -> int | str:
+    return int(key) if key.isascii() and key.removeprefix("-").isdigit() and len(key) < 20 else key

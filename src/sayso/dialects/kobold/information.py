@@ -1,0 +1,128 @@
+"""What the server is, how it is doing, and its tokenizer."""
+
+import time
+
+from sayso.api.fields import Fields
+from sayso.api.messages import ConversationFields, Message
+from sayso.api.options import TokenIds
+from sayso.dialects.kobold.watch import Generations
+from sayso.dialects.route import Call, Json, per_second
+from sayso.engine.report import Report
+from sayso.engine.rules import check_tokens
+from sayso.errors import RequestError
+
+# Clients switch features on by these numbers, so they are those of the API that we follow.
+_KOBOLDCPP_VERSION = "1.115.1"
+_API_VERSION = "1.2.5"
+_ABSENT = (
+    *("txt2img", "vision", "audio", "transcribe", "multiplayer", "websearch", "tts", "music"),
+    *("savedata", "router", "guidance", "mcp"),
+)
+_STOP_REASONS = {"end_token": 1, "constraint_complete": 1, "stop_string": 2, "stop_token": 2}
+
+FIXED = {
+    "/info/version": {"result": _API_VERSION},
+    "/config/max_length": {"value": 1024},
+    "/config/soft_prompt": {"value": ""},
+    "/config/soft_prompts_list": {"values": []},
+}
+
+
+class CountBody(ConversationFields):
+    prompt: str | None = None
+    messages: list[Message] = []
+    special: bool = True
+
+
+class IdsBody(Fields):
+    ids: TokenIds
+    special: bool = True
+
+
+async def model_name(call: Call, body: None) -> Json:
+    """The model's name."""
+    return {"result": f"koboldcpp/{call.catalog.find().name.rpartition('/')[2]}"}
+
+
+async def context_length(call: Call, body: None) -> Json:
+    """The context size."""
+    return {"value": call.catalog.find().traits.context_size}
+
+
+async def version(call: Call, body: None) -> Json:
+    """The KoboldCpp release that these routes follow, and which of its features there are."""
+    return {
+        "result": "KoboldCpp",
+        "version": _KOBOLDCPP_VERSION,
+        "protected": call.needs_key,
+        **dict.fromkeys(("llm", "embeddings", "jinja"), True),
+        **dict.fromkeys(_ABSENT, False),
+        "admin": 0,
+    }
+
+
+async def count_tokens(call: Call, body: CountBody) -> Json:
+    """Tokenize a prompt or a conversation."""
+    model = call.catalog.find()
+
+    def count() -> Json:
+        if body.prompt is not None:
+            text, ids = body.prompt, model.vocabulary.encode(body.prompt, wrap=body.special)
+        elif body.messages:
+            text, ids = model.chat.text(body.conversation()), model.chat.tokens(body.conversation())
+        else:
+            raise RequestError("prompt is required.", "prompt")
+        return {"value": len(ids), "ids": ids, "prompt": text}
+
+    return await call.offload(count) | body.warnings_as_json()
+
+
+async def detokenize(call: Call, body: IdsBody) -> Json:
+    """The text of some tokens."""
+    model = call.catalog.find()
+    check_tokens(body.ids, model.traits.vocabulary_size, "ids")
+    hidden = () if body.special else model.vocabulary.controls
+    text = await call.offload(
+        lambda: model.vocabulary.decode([id for id in body.ids if id not in hidden])
+    )
+    return {"result": text, "success": True} | body.warnings_as_json()
+
+
+def performance(generations: Generations, call: Call) -> Json:
+    now, engine = time.monotonic(), call.catalog.find().engine
+    running = len({task.job for task in engine.running()})
+    others = ("total_img_gens", "total_tts_gens", "total_transcribe_gens", "hordeexitcounter")
+    return {
+        **_figures(generations.last),
+        "queue": max(0, engine.unfinished() - running),
+        "idle": int(engine.unfinished() == 0),
+        "uptime": now - generations.began,
+        "idletime": 0 if generations.running() else now - generations.last_active,
+        "quiet": True,
+        "total_gens": generations.count,
+        **dict.fromkeys(others, 0),
+    }
+
+
+def _figures(report: Report | None) -> Json:
+    phases = {
+        "process": (report.processed, report.prompt_ms) if report else (0, 0),
+        "eval": (report.generated, report.generation_ms) if report else (0, 0),
+    }
+    figures = {
+        "last_input_count": report.prompt if report else 0,
+        "last_token_count": report.generated if report else 0,
+        "last_seed": report.seed if report else -1,
+        "last_draft_success": report.accepted if report else 0,
+        "last_draft_failed": report.drafted - report.accepted if report else 0,
+        "stop_reason": _STOP_REASONS.get(report.stops[0].cause, 0) if report else -1,
+    }
+    return figures | {
+        f"last_{phase}{key}": value
+        for phase, (count, ms) in phases.items()
+        for key, value in (
+            ("", ms / max(count, 1)),
+            ("_time", ms / 1000),
+            ("_speed", per_second(count, ms)),
+        )
+    }

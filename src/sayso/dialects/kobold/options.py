@@ -1,0 +1,164 @@
+"""KoboldCpp's names, defaults and meanings."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from sayso.api.completion_options import CompletionOptions
+from sayso.api.constraint_options import Schema
+from sayso.api.fields import Fields
+from sayso.api.loaded import LoadedModel
+from sayso.api.options import Count, Seed
+from sayso.api.sampling_options import Breakers, Share, Window
+from sayso.dialects.front_ends import ClampedShare, FrontEndOptions, Temperature, TopK, clamped
+from sayso.dialects.kobold.placeholders import fill, fill_stop
+from sayso.engine.request import Notice, Prompt, Request
+from sayso.errors import RequestError
+from sayso.prompts.fitting import Fit, reserved_for_reply
+from sayso.sampling import grammar as grammars
+from sayso.sampling.candidates import Stage
+from sayso.sampling.filters import TopK as KeepBest
+from sayso.sampling.grammar import Grammar
+from sayso.sampling.penalties import EVERYTHING
+
+_SAMPLERS_BY_ID = {
+    0: ["top_k"],
+    1: ["top_a"],
+    2: ["top_p", "min_p"],
+    3: ["tfs"],
+    4: ["typical_p"],
+    5: ["temperature", "top_n_sigma"],
+    6: ["penalties"],
+}
+_USUAL_ORDER = [6, 0, 1, 3, 4, 2, 5]
+_USUAL_LENGTH = 2048
+# KoboldCpp never samples from more. Only the samplers that measure their pool can tell.
+_POOL = 3000
+
+
+def _positive_or_none(value: Any) -> Any:
+    return None if isinstance(value, int) and value <= 0 else value
+
+
+class _SchemaText(Fields):
+    grammar: Schema
+
+
+class KoboldOptions(FrontEndOptions):
+    aliases = {
+        "max_length": "max_tokens",
+        "stop": "stop",
+        "stop_sequence": "stop",
+        "seed": "seed",
+        "ban_eos_token": "ignore_eos",
+        "use_default_badwordsids": "ignore_eos",
+        "temperature": "temperature",
+        "temp": "temperature",
+        "max_context_length": "max_context_length",
+        "truncation_length": "max_context_length",
+        "num_ctx": "max_context_length",
+        "n_probs": "logprobs",
+    }
+    unsupported = {"grammar_retain_state": (False,)}
+    inert = frozenset(
+        {"use_story", "use_memory", "use_authors_note", "use_world_info", "singleline"}
+    )
+
+    max_tokens: Annotated[Count | None, BeforeValidator(_positive_or_none)] = None
+    max_context_length: Annotated[int, Field(ge=8, le=2**31)] | None = None
+    seed: Annotated[Seed | None, BeforeValidator(_positive_or_none)] = None
+    genkey: Annotated[str, Field(max_length=256)] = ""
+    trim_stop: bool = True
+    render_special: bool = False
+    replace_instruct_placeholders: bool = True
+
+    sampler_order: Annotated[list[int], Field(max_length=32)] = []
+    temperature: Temperature = 0.7
+    top_k: TopK = 100
+    top_p: ClampedShare = 0.9
+    xtc_threshold: Share = 0.2
+    repeat_last_n: Annotated[Window, clamped(1)] = 320
+    rep_pen_slope: Annotated[float, AfterValidator(lambda s: s if 0 < s <= 1 else 1)] = 1.0
+    dry_penalty_last_n: Annotated[Window, clamped(0)] = 320
+    dry_sequence_breakers: Breakers = []
+
+    def order(self) -> list[str]:
+        if self.samplers is not None and not self.sampler_order:
+            return super().order()
+        ids = self.sampler_order or _USUAL_ORDER
+        names = [name for id in ids for name in _SAMPLERS_BY_ID.get(id, [str(id)])]
+        return ["dry", *names, "xtc", "adaptive_p"]
+
+    def chain(self, model: LoadedModel) -> tuple[list[Stage], list[Notice]]:
+        stages, notices = super().chain(model)
+        measures_pool = self.dynatemp_range or self.top_n_sigma > 0 or self.adaptive_target > 0
+        if measures_pool and (self.mirostat or not 0 < self.top_k <= _POOL):
+            stages.insert(0, KeepBest(_POOL))
+        return stages, notices
+
+    def dry_window(self) -> int:
+        return self.dry_penalty_last_n or EVERYTHING
+
+    def context(self, model: LoadedModel) -> int:
+        return min(self.max_context_length or EVERYTHING, model.traits.context_size)
+
+    def fit(self, model: LoadedModel) -> Fit:
+        wanted = self.max_tokens or _USUAL_LENGTH
+        own = Fit.beside_reply(self.context(model), wanted, model.cutting_step)
+        asked = super().fit(model)
+        return asked if asked and asked.room < own.room else own
+
+    def constraint(self) -> Grammar | None:
+        if not self.grammar.lstrip().startswith("{"):
+            return super().constraint()
+        if other := self.model_copy(update={"grammar": ""}).constraint():
+            raise RequestError(f"Give one constraint, not grammar and {other.param}.", "grammar")
+        return grammars.json_schema(_SchemaText.read({"grammar": self.grammar}).grammar, "grammar")
+
+    def request(self, model: LoadedModel, prompts: list[Prompt]) -> Request:
+        request, context = super().request(model, prompts), self.context(model)
+        length = reserved_for_reply(context, self.max_tokens or _USUAL_LENGTH)
+        lowered = Notice(
+            "max_tokens_lowered",
+            f"{context} context - {context - length} kept for the prompt leaves room for {length} "
+            f"of the {self.max_tokens} tokens asked for.",
+        )
+        stops = request.stops
+        if self.replace_instruct_placeholders:
+            stops = tuple(fill_stop(stop, model) for stop in stops)
+        return replace(
+            request,
+            context_size=context,
+            max_tokens=length,
+            stops=stops,
+            keep_stop=request.keep_stop or not self.trim_stop,
+            shown_controls=(
+                model.vocabulary.controls if self.render_special else request.shown_controls
+            ),
+            warnings=request.warnings + (lowered,) * (length < (self.max_tokens or 0)),
+        )
+
+
+class KoboldCompletion(KoboldOptions, CompletionOptions):
+    memory: str = ""
+
+    def prompt_of(self, model: LoadedModel, text: str | list[int]) -> Prompt:
+        memory = self.memory
+        if self.replace_instruct_placeholders and isinstance(text, str):
+            memory, text = fill([memory, text], model)
+        if not memory:
+            return super().prompt_of(model, text)
+        if self.suffix:
+            raise RequestError("memory cannot be combined with suffix.", "memory")
+        raw, fit = model.raw, self.fit(model)
+        wrap = self.add_special_tokens
+        first = Prompt(tokens=tuple(raw.encode(memory, wrap=wrap, param="memory", will_cut=True)))
+        # Even a memory that fills the context leaves the prompt its last few tokens.
+        first = raw.cut(first, replace(fit, room=fit.room - 4, step=1, subject="memory"))
+        rest = raw.encode(text, wrap=False, will_cut=True) if isinstance(text, str) else text
+        whole = raw.finish(
+            [*first.tokens, *rest], text if isinstance(text, str) else "", self.heals(model)
+        )
+        whole = replace(whole, trimmed=first.trimmed, warnings=first.warnings + whole.warnings)
+        return replace(fit, room=fit.room - 1, kept=len(first.tokens)).cut(whole, prefix=())

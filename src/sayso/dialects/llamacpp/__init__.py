@@ -1,0 +1,51 @@
+"""llama-server's own API. It shares /tokenize, /detokenize and /health with OpenAI's dialect."""
+
+from functools import partial
+
+from sayso.api.embedding_options import EmbeddingOptions
+from sayso.dialects.llamacpp import completion, information
+from sayso.dialects.openai import completions
+from sayso.dialects.openai.errors import error_body as openai_error
+from sayso.dialects.route import Call, Json, Route
+
+
+class EmbeddingBody(EmbeddingOptions):
+    aliases = {"content": "input"}
+    unsupported = {"embd_normalize": (2,), "encoding_format": ("float",)}
+
+    model: str | None = None
+
+
+async def embed(call: Call, body: EmbeddingBody) -> list[Json]:
+    """Embed one or more texts."""
+    model = call.catalog.find(body.model, for_embedding=True)
+    run = await call.start(lambda: body.start(model))
+    report = await run.job.finished()
+    rows = await call.offload(lambda: body.vectors(run.job).tolist())
+    items = [{"index": index, "embedding": [row]} for index, row in enumerate(rows)]
+    return [items[0] | {"sayso": report.as_json()}, *items[1:]]
+
+
+def routes() -> list[Route]:
+    own = partial(Route, error=completion.error_body)
+    return [
+        own("POST", "/completion", completion.complete, completion.CompletionBody),
+        own("POST", "/completions", completion.complete, completion.CompletionBody),
+        *(
+            Route(
+                "POST",
+                path,
+                completions.complete,
+                completion.OpenAIShapedBody,
+                error=openai_error,
+                chosen_by=lambda values: values.get("oai_compat") is True,
+            )
+            for path in ("/completion", "/completions")
+        ),
+        own("POST", "/infill", completion.complete, completion.InfillBody),
+        own("POST", "/embedding", embed, EmbeddingBody),
+        own("POST", "/embeddings", embed, EmbeddingBody),
+        own("POST", "/apply-template", information.apply_template, information.TemplateBody),
+        own("GET", "/props", information.properties),
+        own("GET", "/slots", information.slots),
+    ]

@@ -1,0 +1,219 @@
+"""/completion and /infill, in llama.cpp's own shape."""
+
+import math
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from sayso.api.fields import Fields
+from sayso.api.loaded import LoadedModel
+from sayso.api.run import Output, Run
+from sayso.dialects.llamacpp.options import LlamaOptions
+from sayso.dialects.openai import completions
+from sayso.dialects.openai.logprobs import Logprobs
+from sayso.dialects.route import Call, Json, Stream, event, per_second, status_of
+from sayso.engine.report import Report
+from sayso.engine.request import Prompt, Request
+from sayso.errors import ContextOverflow, RequestError, SaysoError
+from sayso.prompts.infill import infill_context, infill_ends, infill_tokens
+from sayso.text.transcript import Token
+
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    429: "unavailable_error",
+    500: "server_error",
+    501: "not_supported_error",
+    503: "unavailable_error",
+}
+_STOP_TYPES = {
+    "end_token": "eos",
+    "stop_token": "eos",
+    "constraint_complete": "eos",
+    "stop_string": "word",
+    "max_tokens": "limit",
+    "context_full": "limit",
+}
+
+
+class CompletionBody(LlamaOptions):
+    model: str | None = None
+    stream: bool = False
+    return_tokens: bool = False
+    timings_per_token: bool = False
+    response_fields: Annotated[list[str], Field(max_length=64)] = []
+
+    def build(self, model: LoadedModel) -> Request:
+        return replace(super().build(model), logprobs=self.logprobs or None)
+
+
+class OpenAIShapedBody(LlamaOptions, completions.CompletionBody):
+    pass
+
+
+class Chunk(Fields):
+    filename: str = "tmp"
+    text: str
+
+
+class InfillBody(CompletionBody):
+    input_prefix: str
+    input_suffix: str
+    input_extra: list[Chunk] = []
+    prompt: str = ""
+
+    def build(self, model: LoadedModel) -> Request:
+        request = super().build(model)
+        ends = frozenset() if self.ignore_eos else infill_ends(model.vocabulary)
+        return replace(request, stop_tokens=request.stop_tokens | ends)
+
+    def prompt_of(self, model: LoadedModel, text: str | list[int]) -> Prompt:
+        vocabulary, prefix = model.vocabulary, self.input_prefix + self.prompt
+        files = [(chunk.filename, chunk.text) for chunk in self.input_extra]
+        for part in (prefix, self.input_suffix, "".join(text for _, text in files)):
+            model.raw.refuse_if_far_too_long(part, "prompt")
+        middle = infill_tokens(vocabulary, prefix, self.input_suffix, "input_suffix")
+        return Prompt(tokens=(*infill_context(vocabulary, files), *middle))
+
+
+def error_body(error: SaysoError) -> Json:
+    status = status_of(error)
+    type = _ERROR_TYPES.get(status, "invalid_request_error")
+    body = {"code": status, "message": str(error), "type": type}
+    if isinstance(error, ContextOverflow):
+        body |= {"type": "exceed_context_size_error"}
+        body |= {"n_prompt_tokens": error.prompt_tokens, "n_ctx": error.limit}
+    return {"error": body}
+
+
+async def complete(call: Call, body: CompletionBody) -> Any:
+    """Continue a prompt. Several prompts or choices give a list of results."""
+    if not body.model_fields_set & {"prompt", "input_prefix"}:
+        raise RequestError("prompt is required.", "prompt")
+    model = call.catalog.find(body.model)
+    run = await call.start(lambda: model.start(body.build(model)))
+    results = _Results(body, model, run)
+    if body.stream:
+        return Stream(results.frames(), lambda error: event(error_body(error)))
+    reply = await run.reply()
+    whole = await call.offload(lambda: [results.whole(c, reply.report) for c in reply.choices])
+    return whole if len(whole) > 1 else whole[0]
+
+
+class _Results:
+    def __init__(self, body: CompletionBody, model: LoadedModel, run: Run) -> None:
+        self._body, self._model, self._run = body, model, run
+        self._counts: Counter[int] = Counter()
+        self._with_newline: set[int] = set()
+
+    def whole(self, output: Output, report: Report) -> Json:
+        self._count(output)
+        tokens = [token.id for token in output.tokens] if self._body.return_tokens else []
+        text = {"content": output.text, "tokens": tokens, **self._probabilities(output.tokens)}
+        return self._selected(self._last(output, report) | text)
+
+    async def frames(self) -> AsyncIterator[bytes]:
+        async for outputs in self._run.batches():
+            chunks = []
+            for output in outputs:
+                self._count(output)
+                if output.tokens:
+                    chunks.append(self._next(output))
+                if output.stop:
+                    report = output.report or self._run.job.report()
+                    chunks.append(self._selected(self._last(output, report)))
+            yield b"".join(map(event, chunks))
+
+    def _count(self, output: Output) -> None:
+        self._counts[output.index] += len(output.tokens)
+        if "\n" in output.text:
+            self._with_newline.add(output.index)
+
+    def _next(self, output: Output) -> Json:
+        chunk = self._head(output) | self._probabilities(output.tokens)
+        chunk |= {"content": output.text, "tokens": [token.id for token in output.tokens]}
+        if self._body.timings_per_token:
+            chunk["timings"] = self._timings(output, self._run.job.report())
+        return chunk
+
+    def _head(self, output: Output) -> Json:
+        return {
+            "index": output.index,
+            "content": "",
+            "tokens": [],
+            "stop": False,
+            "id_slot": -1,
+            "tokens_predicted": self._counts[output.index],
+            "tokens_evaluated": self._prompt(output).length,
+        }
+
+    def _last(self, output: Output, report: Report) -> Json:
+        assert output.stop
+        body, prompt, cause = self._body, self._prompt(output), output.stop.cause
+        biases = self._run.request.bias
+        return self._head(output) | {
+            "stop": True,
+            "model": self._model.name,
+            "generation_settings": body.settings(report.seed)
+            | {
+                "stream": body.stream,
+                "timings_per_token": body.timings_per_token,
+                "logit_bias": [{"token": id, "bias": max(b, -100)} for id, b in biases.items()],
+            },
+            "prompt": self._model.vocabulary.decode(prompt.tokens) + prompt.healed,
+            "has_new_line": output.index in self._with_newline,
+            "truncated": cause == "context_full" or prompt.trimmed > 0,
+            "stop_type": _STOP_TYPES.get(cause, "none"),
+            "stopping_word": output.stop.match if cause == "stop_string" else "",
+            "tokens_cached": prompt.length + max(0, self._counts[output.index] - 1),
+            "timings": self._timings(output, report),
+            "sayso": report.as_json(),
+        }
+
+    def _timings(self, output: Output, report: Report) -> Json:
+        reused = self._run.job.reused[output.index // self._body.n]
+        phases = {
+            "prompt": (self._prompt(output).length - reused, report.prompt_ms),
+            "predicted": (self._counts[output.index], report.generation_ms),
+        }
+        return {"cache_n": reused} | {
+            f"{phase}_{key}": value
+            for phase, (count, ms) in phases.items()
+            for key, value in (
+                ("n", count),
+                ("ms", ms),
+                ("per_token_ms", ms / max(count, 1)),
+                ("per_second", per_second(count, ms)),
+            )
+        }
+
+    def _prompt(self, output: Output) -> Prompt:
+        return self._run.request.prompts[output.index // self._body.n]
+
+    def _probabilities(self, tokens: Sequence[Token]) -> Json:
+        if not self._body.logprobs:
+            return {}
+        entries = Logprobs(self._model.vocabulary).with_ids(tokens, "id")
+        for entry in entries:  # the older keys, which some clients still read
+            entry["content"] = entry["token"]
+            entry["probs"] = [
+                {"tok_str": best["token"], "prob": math.exp(best["logprob"])}
+                for best in entry["top_logprobs"]
+            ]
+        return {"completion_probabilities": entries}
+
+    def _selected(self, result: Json) -> Json:
+        if not self._body.response_fields:
+            return result
+        selected = {"sayso": result["sayso"]}
+        for path in self._body.response_fields:
+            value: Any = result
+            for key in path.split("/"):
+                value = value.get(key) if isinstance(value, dict) else None
+            if value is not None:
+                selected[path] = value
+        return selected
