@@ -99,8 +99,10 @@ def test_what_we_cannot_run_correctly_is_refused(tmp_path, smollm_folder, config
     ],
 )
 def test_gguf_metadata_that_we_do_not_act_on_is_refused(tmp_path, smollm_folder, adjust, message):
+    path = tiny.write_gguf(tmp_path / "odd.gguf", smollm_folder, adjust=adjust)
+
     with pytest.raises(sayso.ModelError, match=message):
-        sayso.load(tiny.write_gguf(tmp_path / "odd.gguf", smollm_folder, adjust=adjust))
+        sayso.load(path, runtime="native")
 
 
 def test_a_pickle_is_never_loaded(tmp_path):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.errors import ModelError
 from sayso.models.network import ACTIVATIONS, Builder, Network, Weights
 from sayso.models.settings import Settings
 from sayso.weights.checkpoint import Checkpoint
@@ -36,6 +37,8 @@ class Bert:
         self.layers = settings.count("num_hidden_layers", "block_count")
         self.width = settings.count("hidden_size", "embedding_length")
         self.heads = settings.count("num_attention_heads", "attention.head_count")
+        if self.width % self.heads:
+            raise ModelError(f"A width of {self.width} does not divide into {self.heads} heads.")
         self.inner = settings.count("intermediate_size", "feed_forward_length")
         self.context = settings.count("max_position_embeddings", "context_length")
         self.epsilon = settings.number("layer_norm_eps", "attention.layer_norm_epsilon", 1e-12)

@@ -37,6 +37,7 @@ class Decoder:
     }
     unused = r"rotary_emb\.inv_freq"
     activation_setting = "hidden_act", "silu"
+    usual_epsilon = 1e-6
     normalizes_heads = False  # each query and key, before rotating it
     normalizes_branches = False  # each block's result, before adding it
 
@@ -52,13 +53,23 @@ class Decoder:
         )
         self.inner = settings.count("intermediate_size", "feed_forward_length")
         self.context = settings.count("max_position_embeddings", "context_length")
-        self.epsilon = settings.number("rms_norm_eps", "attention.layer_norm_rms_epsilon", 1e-6)
+        self.epsilon = settings.number(
+            "rms_norm_eps", "attention.layer_norm_rms_epsilon", self.usual_epsilon
+        )
+        settings.require("is_causal", "attention.causal", True)
+        settings.require("use_bidirectional_attention", None, False)
         key, usual = self.activation_setting
         self.activation = settings.choose(key, None, ACTIVATIONS, usual)
         self.embeddings = self.weights.tensor("token_embd.weight", None, self.width)
         self.embedding_scale = 1.0
         self.attention_scale = self.head_size**-0.5
-        self.weights.tensor(f"blk.{self.layers - 1}.attn_norm.weight", self.width)
+        # The tensors vouch for these two sizes before anything is allocated by them.
+        last = f"blk.{self.layers - 1}"
+        self.weights.tensor(f"{last}.attn_output.weight", self.width, self.heads * self.head_size)
+        if self.heads % self.kv_heads:
+            raise ModelError(f"{self.heads} heads cannot share {self.kv_heads} KV heads evenly.")
+        if self.head_size % 2:
+            raise ModelError(f"Heads of the odd size {self.head_size} cannot be rotated.")
         self.windows = self.read_windows()
         self.rotaries = self.read_rotaries()
 
@@ -67,7 +78,8 @@ class Decoder:
         return [0] * self.layers
 
     def read_rotaries(self) -> list[Rotary]:
-        self.settings.require("partial_rotary_factor", None, 1)
+        for group in ("", "rope_parameters.", "rope_scaling."):
+            self.settings.require(f"{group}partial_rotary_factor", None, 1)
         if self.settings.is_gguf:
             self.settings.require(None, "rope.dimension_count", self.head_size)
         return [read_rotary(self.settings, self.weights, self.head_size)] * self.layers

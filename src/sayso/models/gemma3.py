@@ -33,7 +33,6 @@ class Gemma3(Decoder):
         super().__init__(checkpoint, settings)
         settings.require("final_logit_softcapping", "final_logit_softcapping", None)
         settings.require("attn_logit_softcapping", "attn_logit_softcapping", None)
-        settings.require("use_bidirectional_attention", None, False)
         self.embedding_scale = self.width**0.5
         # GGUF does not store the scalar. Only the 27B model's differs from the size of a head.
         usual = self.width // self.heads if self.layers == _LAYERS_OF_27B else self.head_size

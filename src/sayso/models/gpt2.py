@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.errors import ModelError
 from sayso.models.network import ACTIVATIONS, Builder, Network, Weights
 from sayso.models.settings import Settings
 from sayso.weights.checkpoint import Checkpoint, Tensor
@@ -28,10 +29,13 @@ class Gpt2:
         self.layers = settings.count("n_layer", "block_count")
         self.width = settings.count("n_embd", "embedding_length")
         self.heads = settings.count("n_head", "attention.head_count")
+        if self.width % self.heads:
+            raise ModelError(f"A width of {self.width} does not divide into {self.heads} heads.")
         self.inner = settings.count("n_inner", "feed_forward_length", 4 * self.width)
         self.context = settings.count("n_positions", "context_length")
         self.epsilon = settings.number("layer_norm_epsilon", "attention.layer_norm_epsilon", 1e-5)
         self.activation = settings.choose("activation_function", None, ACTIVATIONS, "gelu_new")
+        settings.require("is_causal", "attention.causal", True)
         settings.require("scale_attn_weights", None, True)
         settings.require("scale_attn_by_inverse_layer_idx", None, False)
         self.embeddings = self.weights.tensor("token_embd.weight", None, self.width)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sayso.errors import ModelError
 from sayso.models.decoder import Decoder
 from sayso.models.rotary import Rotary, read_rotary
 from sayso.weights.checkpoint import Tensor
@@ -12,6 +13,7 @@ class Phi3(Decoder):
         "blk.{}.attn_qkv": "layers.{}.self_attn.qkv_proj",
         "blk.{}.ffn_up": "layers.{}.mlp.gate_up_proj",
     }
+    usual_epsilon = 1e-5
 
     def read_windows(self) -> list[int]:
         return [self.settings.size("sliding_window", "attention.sliding_window")] * self.layers
@@ -21,6 +23,8 @@ class Phi3(Decoder):
         share = settings.get("partial_rotary_factor", default=1)
         share = settings.number("rope_parameters.partial_rotary_factor", None, share)
         dimensions = settings.count(None, "rope.dimension_count", int(self.head_size * share))
+        if dimensions > self.head_size or dimensions % 2:
+            raise ModelError(f"Cannot rotate {dimensions} of a head's {self.head_size} dimensions.")
         return [read_rotary(settings, self.weights, dimensions)] * self.layers
 
     def part(self, name: str, *shape: int) -> Tensor | None:

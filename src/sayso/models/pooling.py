@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from sayso.errors import UnsupportedModel
+from sayso.errors import ModelError, UnsupportedModel
 from sayso.models.settings import Settings
 from sayso.weights.checkpoint import Checkpoint
 from sayso.weights.folder import read_json
@@ -24,6 +24,8 @@ def read_pooling(checkpoint: Checkpoint, settings: Settings) -> Pooling:
         return settings.choose(None, "pooling_type", _BY_NUMBER, 1)
     folder, pooling = checkpoint.files[0].parent, _BY_NUMBER[1]
     for module in read_json(folder / "modules.json", list):
+        if not isinstance(module, dict):
+            raise ModelError(f"{folder / 'modules.json'} must list JSON objects.")
         kind = str(module.get("type")).rpartition(".")[2]
         if kind == "Pooling":
             pooling = _named(folder / Path(str(module.get("path"))).name / "config.json")

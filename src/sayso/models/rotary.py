@@ -36,10 +36,15 @@ def read_rotary(
 ) -> Rotary:
     """`layers` names a kind of layer, for configs that give each kind its own parameters."""
     # transformers 5 gathers under rope_parameters what was once spread over the config.
-    groups = [f"rope_parameters.{layers}", "rope_parameters"]
-    group = next((name for name in groups if settings.get(name)), "rope_scaling")
-    usual_base = settings.get("rope_theta", default=usual_base)
+    gathered = f"rope_parameters.{layers}" if layers else "rope_parameters"
+    gathered = gathered if settings.get(gathered) else "rope_parameters"
+    # Model cards tell users to add rope_scaling, so it wins, as it does in transformers.
+    group = "rope_scaling" if settings.get("rope_scaling") else gathered
+    for key in ("rope_theta", f"{gathered}.rope_theta"):
+        usual_base = settings.get(key, default=usual_base)
     base = settings.number(f"{group}.rope_theta", "rope.freq_base", usual_base)
+    if base <= 1:
+        raise ModelError(f"The base of the model's rotation is {base}; it must be more than 1.")
     stretch = _Stretch(settings, weights, group, base, plain_frequencies(base, dimensions))
     kinds = {
         **dict.fromkeys(("default", "none"), stretch.none),
@@ -79,7 +84,8 @@ class _Stretch:
         """The same idea, blended over the dimensions instead of the turns."""
         for option in ("mscale", "mscale_all_dim"):
             self.settings.require(f"{self.group}.{option}", None, None)
-        self.settings.require(f"{self.group}.truncate", None, True)
+        self.settings.require(f"{self.group}.truncate", "rope.scaling.yarn_truncate", True)
+        self.settings.require(None, "rope.scaling.yarn_ext_factor", 1)
 
         def index_with(turns: float) -> float:
             wavelengths = self._original_context() / (2 * math.pi * turns)
@@ -103,10 +109,7 @@ class _Stretch:
     def _factors(self, length: str) -> NDArray[np.floating]:
         if self.settings.is_gguf:
             return self.weights.vector(f"rope_factors_{length}.weight", len(self.plain))
-        factors = np.array(self.settings.get(f"{self.group}.{length}_factor"))
-        if factors.shape != self.plain.shape or factors.dtype.kind not in "if":
-            raise ModelError(f"The model's {length}_factor must be {len(self.plain)} numbers.")
-        return factors.astype(np.float64)
+        return np.array(self.settings.numbers(f"{self.group}.{length}_factor", len(self.plain)))
 
     def _blend(self, stretched: Frequencies) -> Frequencies:
         return self.plain * (1 - stretched + stretched / self._number("factor"))

@@ -1,6 +1,5 @@
 """Reading a model's hyperparameters under either format's names."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -17,6 +16,7 @@ _DESCRIPTIVE = {
     "rope.scaling.finetuned",
     "rope.scaling.original_context_length",
 }
+_LARGEST_FLOAT = 3.4e38
 
 
 class Settings:
@@ -69,9 +69,17 @@ class Settings:
         self, config: str | None, gguf: str | None = None, default: float | None = None
     ) -> float:
         value = self.get(config, gguf, default)
-        if type(value) not in (int, float) or not 0 < value < math.inf:
+        if not _is_positive(value):
             raise self._invalid(config, gguf, value, "a positive number")
         return float(value)
+
+    def numbers(self, config: str, count: int) -> list[float]:
+        values = self.get(config)
+        if not (
+            isinstance(values, list) and len(values) == count and all(map(_is_positive, values))
+        ):
+            raise self._invalid(config, None, values, f"{count} positive numbers")
+        return [float(value) for value in values]
 
     def choose(
         self, config: str | None, gguf: str | None, options: Mapping[Any, Value], default: Any
@@ -89,7 +97,9 @@ class Settings:
         """A GGUF key under the architecture is there to be acted on, unlike much of config.json."""
         if self.is_gguf:
             for key in sorted(self._values.keys() - self._read):
-                self.require(None, key, None, 0)
+                # A count or size of 0 means "none", but false may turn off something that we do.
+                if (value := self._values[key]) != 0 or value is False:
+                    raise UnsupportedModel(f"{key} = {value!r} is not supported.")
         elif self.get("quantization_config") is not None:
             method = self.get("quantization_config.quant_method")
             raise UnsupportedModel(f"Weights quantized with {method} are not supported; GGUF is.")
@@ -100,6 +110,10 @@ class Settings:
     def _invalid(self, config: str | None, gguf: str | None, value: Any, kind: str) -> ModelError:
         found = "missing" if value is None else repr(value)
         return ModelError(f"The model's {self._name(config, gguf)} is {found}; it must be {kind}.")
+
+
+def _is_positive(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value < _LARGEST_FLOAT
 
 
 def _flatten(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -25,18 +25,23 @@ def read_folder_vocabulary(folder: Path, name: str = "tokenizer.json") -> Vocabu
     settings = read_json(folder / "special_tokens_map.json")
     settings |= read_json(folder / "tokenizer_config.json")
     config = read_json(folder / "config.json")
+    lexicon = TokenizerLexicon(tokenizer, as_shipped.added_tokens.values())
+
+    def is_token(id: Any) -> bool:
+        return type(id) is int and 0 <= id < len(lexicon.pieces)
+
     named = {}
     for role in _ROLES:
         token = settings.get(f"{role}_token")
         spelling = token.get("content") if isinstance(token, dict) else token
         id = as_shipped.token_to_id(str(spelling)) if spelling else config.get(f"{role}_token_id")
-        if isinstance(id, int) and id >= 0:
+        if id is not None and is_token(id):
             named[role] = id
 
     ends = [named["eos"]] if "eos" in named else []
     for source in (config, read_json(folder / "generation_config.json")):
         listed = source.get("eos_token_id")
-        ends += [id for id in (listed if isinstance(listed, list) else [listed]) if type(id) is int]
+        ends += filter(is_token, listed if isinstance(listed, list) else [listed])
 
     wrapped = as_shipped.encode("a").ids
     bare = as_shipped.encode("a", add_special_tokens=False).ids
@@ -48,11 +53,15 @@ def read_folder_vocabulary(folder: Path, name: str = "tokenizer.json") -> Vocabu
         suffix=wrapped[start + len(bare) :],
         templates=_templates(folder, settings.get("chat_template")),
     )
-    return Vocabulary(TokenizerLexicon(tokenizer, as_shipped.added_tokens.values()), conventions)
+    return Vocabulary(lexicon, conventions)
 
 
 def _templates(folder: Path, configured: Any) -> dict[str, str]:
     if isinstance(configured, list):
+        if not all(isinstance(entry, dict) for entry in configured):
+            raise ModelError(
+                f"The chat templates in {folder} must each have a name and a template."
+            )
         templates = {str(entry.get("name")): str(entry.get("template")) for entry in configured}
     else:
         templates = {"default": str(configured)} if configured else {}

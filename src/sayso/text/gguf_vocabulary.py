@@ -35,7 +35,7 @@ def read_gguf_vocabulary(metadata: Mapping[str, Any]) -> Vocabulary:
     fields = {key.removeprefix(prefix): metadata[key] for key in metadata if key.startswith(prefix)}
     try:
         return _build(fields, metadata)
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ModelError(f"The file's vocabulary is incomplete or damaged ({error!r}).") from error
 
 
@@ -49,13 +49,13 @@ def _build(fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> Vocabulary
     fields = defaults | dict(fields)
 
     ids = {name: fields.get(f"{name}_token_id", -1) for name in (*_ROLES.values(), "eot", "eom")}
-    ids = {name: id for name, id in ids.items() if 0 <= id < len(tokens)}
-    last = ["seperator"] if fields["model"] == "bert" else ["eos"] * fields.get("add_eos_token", 0)
+    ids = {name: id for name, id in ids.items() if type(id) is int and 0 <= id < len(tokens)}
+    last = "seperator" if fields["model"] == "bert" else fields.get("add_eos_token") and "eos"
     conventions = Conventions(
         named={role: ids[name] for role, name in _ROLES.items() if name in ids},
         ends=[ids[name] for name in ("eos", "eot", "eom") if name in ids],
         prefix=[ids["bos"]] if fields.get("add_bos_token") else [],
-        suffix=[ids[name] for name in last if name in ids][:1],
+        suffix=[ids[last]] if last and last in ids else [],
         templates=read_templates(metadata),
     )
     # GGUF has no place for this: Phi-3's control tokens swallow the white space after them.
@@ -97,6 +97,11 @@ def _byte_pairs(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
 def _sentence_pieces(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
     if fields.get("remove_extra_whitespaces") or fields.get("precompiled_charsmap"):
         raise UnsupportedModel("SentencePiece vocabularies that normalize text are not supported.")
+    if len(set(fields["scores"])) == 1:  # as converted from a folder without tokenizer.model
+        raise UnsupportedModel(
+            "This SentencePiece vocabulary has no scores to order its merges by; the model's "
+            "tokenizer.json, given with --tokenizer FILE, would do instead."
+        )
     ids = {token: id for id, token in enumerate(fields["tokens"])}
     kinds = fields["token_type"]
     ordinary = {token: id for token, id in ids.items() if kinds[id] == _Kind.NORMAL}

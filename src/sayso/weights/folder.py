@@ -25,11 +25,7 @@ def read_json(path: Path, kind: type[dict[str, Any]] | type[list[Any]] = dict) -
 
 
 def read_folder(folder: Path) -> Checkpoint:
-    if shards := read_json(folder / "model.safetensors.index.json").get("weight_map"):
-        files = sorted({folder / Path(str(name)).name for name in shards.values()})
-    else:
-        files = sorted(folder.glob("model*.safetensors"))
-    if not files:
+    if not (files := _weight_files(folder)):
         raise ModelError(
             f"{folder} has no model.safetensors; sayso reads safetensors and GGUF, never pickles."
         )
@@ -42,6 +38,17 @@ def read_folder(folder: Path) -> Checkpoint:
         settings=config,
         tensors={name: tensor for file in files for name, tensor in read_tensors(file).items()},
     )
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    """As in transformers, the whole file goes before any shards or variants beside it."""
+    if (whole := folder / "model.safetensors").exists():
+        return [whole]
+    if not (index := folder / "model.safetensors.index.json").exists():
+        return sorted(folder.glob("model*.safetensors"))
+    if not isinstance(shards := read_json(index).get("weight_map"), dict):
+        raise ModelError(f"{index} has no weight_map.")
+    return sorted({folder / Path(str(name)).name for name in shards.values()})
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

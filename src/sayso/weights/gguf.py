@@ -93,6 +93,11 @@ class _Header:
         self.offset = offset
         return texts
 
+    def shape(self) -> tuple[int, ...]:
+        if (dimensions := self.number("I")) > 4:
+            raise ValueError(f"a tensor has {dimensions} dimensions")
+        return tuple(reversed(self.numbers("Q", dimensions)))
+
     def value(self) -> Any:
         kind = self.number("I")
         if kind != _ARRAY:
@@ -155,7 +160,7 @@ def _parse(path: Path, data: mmap.mmap) -> tuple[dict[str, Any], dict[str, Tenso
     entries = [
         (
             header.strings(1)[0],
-            tuple(reversed(header.numbers("Q", header.number("I")))),
+            header.shape(),
             header.number("I"),
             header.number("Q"),
         )
@@ -167,11 +172,16 @@ def _parse(path: Path, data: mmap.mmap) -> tuple[dict[str, Any], dict[str, Tenso
     start = header.offset + -header.offset % alignment
 
     tensors = {}
+    following: int | None = 0  # unknown after a tensor of an unknown type
     for name, shape, kind, offset in entries:
         storage = _STORAGE.get(kind, _Storage(f"type {kind}", 1, 0))
         if name in tensors or not shape or 0 in shape or shape[-1] % storage.group:
             raise ValueError(f"the tensor {name} is repeated or has an impossible shape")
         size = math.prod(shape) // storage.group * storage.size
+        # A wrong type, shape or offset shows as a gap or an overlap, which libllama refuses too.
+        if following not in (offset, None):
+            raise ValueError(f"the tensor {name} does not begin where the one before it ends")
+        following = offset + size + -size % alignment if size else None
         if start + offset + size > len(data):
             raise EOFError
         tensors[name] = _mapped(path, name, storage.name, shape, start + offset, size)

@@ -1,5 +1,6 @@
 """Downloading from the Hugging Face hub, or finding an earlier download in its cache."""
 
+import glob
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,9 +24,16 @@ def fetch(repository: str, quantization: str | None) -> Path:
     """The local folder of a safetensors model, or the first file of a GGUF one."""
     try:
         # Unlike the call that lists files, this one fails at once when there is no network.
-        listed = HfApi().model_info(repository, timeout=30).siblings or []
-        files = _choose(repository, [file.rfilename for file in listed], quantization)
-        return _model_path(Path(str(snapshot_download(repository, allow_patterns=files))), files)
+        latest = HfApi().model_info(repository, timeout=30)
+        files = _choose(
+            repository, [file.rfilename for file in latest.siblings or []], quantization
+        )
+        # The client would show a progress bar even with nothing to download.
+        folder = _cached_snapshot(repository)
+        if not folder or folder.name != latest.sha or not all((folder / f).exists() for f in files):
+            patterns = [glob.escape(name) for name in files]
+            folder = Path(str(snapshot_download(repository, allow_patterns=patterns)))
+        return _model_path(folder, files)
     except errors.GatedRepoError as error:
         raise ModelError(
             f"{repository} is gated: accept its terms on the hub, then run `hf auth login`."
@@ -43,13 +51,21 @@ def fetch(repository: str, quantization: str | None) -> Path:
         ) from error
 
 
-def _from_cache(repository: str, quantization: str | None) -> Path | None:
+def _cached_snapshot(repository: str) -> Path | None:
     try:
         # With no patterns, files that we never wanted would make the snapshot count as incomplete.
-        folder = Path(str(snapshot_download(repository, local_files_only=True, allow_patterns=[])))
-        present = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
+        return Path(str(snapshot_download(repository, local_files_only=True, allow_patterns=[])))
+    except OSError:
+        return None
+
+
+def _from_cache(repository: str, quantization: str | None) -> Path | None:
+    if not (folder := _cached_snapshot(repository)):
+        return None
+    present = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
+    try:
         return _model_path(folder, _choose(repository, present, quantization))
-    except (OSError, ModelError):
+    except ModelError:
         return None
 
 
@@ -59,6 +75,8 @@ def _model_path(folder: Path, files: Sequence[str]) -> Path:
 
 def _choose(repository: str, files: Sequence[str], quantization: str | None) -> list[str]:
     folder_files = [name for name in files if _FOLDER_FILES.fullmatch(name)]
+    if (whole := "model.safetensors") in files:  # no shard or variant beside it would be read
+        folder_files = [name for name in folder_files if name == whole or "safetensors" not in name]
     if not quantization and any(name.endswith(".safetensors") for name in folder_files):
         return folder_files
 

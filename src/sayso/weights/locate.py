@@ -40,5 +40,12 @@ def _read(path: Path) -> Checkpoint:
         return read_folder(path)
     if path.suffix not in (".safetensors", ".st"):
         return read_gguf(path)
-    tensors = read_tensors(path)
-    return rwkv_checkpoint(path, tensors) if is_rwkv(tensors) else read_folder(path.parent)
+    if is_rwkv(tensors := read_tensors(path)):
+        return rwkv_checkpoint(path, tensors)
+    checkpoint = read_folder(path.parent)
+    if path not in checkpoint.files:
+        raise ModelError(
+            f"{path} is not part of the model in its folder: name it model.safetensors, in a "
+            "folder with its own config.json."
+        )
+    return checkpoint

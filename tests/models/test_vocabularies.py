@@ -1,0 +1,68 @@
+"""What libllama cannot judge. tests/runtimes/test_gguf_vocabularies.py has the rest."""
+
+import re
+
+import pytest
+
+from sayso.errors import ModelError, UnsupportedModel
+from sayso.text.folder_vocabulary import read_folder_vocabulary
+from sayso.text.gguf_vocabulary import read_gguf_vocabulary
+from sayso.weights.gguf import read_gguf
+from sayso.weights.locate import locate
+from tests.models.conversations import ENCODER
+from tests.models.fragments import texts
+from tests.support.data import shared
+
+BYTE_PAIRS = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": ["a b"]}
+PIECES = {"model": "llama", "tokens": ["▁", "a", "▁a"], "token_type": [1, 1, 1]}
+PIECES |= {"scores": [-3.0, -2.0, -1.0]}
+WORD_PIECES = {"model": "bert", "tokens": ["[UNK]", "[CLS]", "[SEP]", "▁a"]}
+
+
+def read(fields):
+    present = {key: value for key, value in fields.items() if value is not None}
+    return read_gguf_vocabulary({f"tokenizer.ggml.{key}": present[key] for key in present})
+
+
+def test_wordpiece_from_gguf_matches_berts_own_tokenizer():
+    converted = read_gguf(shared("data/vocab/ggml-vocab-bert-bge.gguf")).settings
+    ours = read_gguf_vocabulary(converted)
+    published = read_folder_vocabulary(locate(ENCODER).checkpoint.files[0].parent)
+
+    assert [text for text in texts() if ours.encode(text) != published.encode(text)] == []
+
+
+def test_sentencepiece_gives_back_any_text_through_its_byte_tokens():
+    settings = read_gguf(shared("data/vocab/ggml-vocab-llama-spm.gguf")).settings
+    vocabulary = read_gguf_vocabulary(settings)
+
+    assert [vocabulary.decode(vocabulary.encode(text, wrap=False)) for text in texts()] == texts()
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        (BYTE_PAIRS | {"pre": "falcon"}, "pre-tokenizer 'falcon'"),
+        (BYTE_PAIRS | {"pre": "default"}, "pre-tokenizer 'default'"),
+        (BYTE_PAIRS | {"pre": None}, "(unnamed)"),
+        (PIECES | {"model": "t5"}, "kind 't5'"),
+        (PIECES | {"remove_extra_whitespaces": True}, "normalize"),
+        (PIECES | {"scores": [-1000.0] * 3}, "--tokenizer"),
+    ],
+)
+def test_what_is_not_known_is_never_guessed(fields, message):
+    with pytest.raises(UnsupportedModel, match=re.escape(message)):
+        read(fields)
+
+
+@pytest.mark.parametrize("sound", [BYTE_PAIRS, PIECES, WORD_PIECES], ids=lambda s: s["model"])
+def test_a_field_of_the_wrong_kind_is_a_model_error(sound):
+    assert read(sound).encode("a", wrap=False)
+    keys = {*sound, "token_type", "bos_token_id", "eos_token_id", "add_bos_token", "add_eos_token"}
+    for key in sorted(keys):
+        for odd in (None, -1, 2**40, 0.5, "x", [], [7], ["x"], [0.5] * len(sound["tokens"])):
+            try:
+                vocabulary = read(sound | {key: odd})
+            except ModelError:
+                continue
+            assert all(type(id) is int for id in (*vocabulary.encode("a"), *vocabulary.ends)), key
