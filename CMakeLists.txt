@@ -21,7 +21,7 @@ set(KERNEL_FLAGS -ffp-contract=off -fno-math-errno -fno-strict-aliasing -Wall -W
 file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS kernels/program/*.cpp)
 nanobind_add_module(_kernels NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS kernels/module.cpp ${PROGRAM_SOURCES})
 target_include_directories(_kernels PRIVATE kernels)
-target_compile_options(_kernels PRIVATE ${KERNEL_FLAGS} -O2)
+target_compile_options(_kernels PRIVATE ${KERNEL_FLAGS} $<$<CONFIG:Release>:-O2>)
 target_link_libraries(_kernels PRIVATE Threads::Threads)
 
 function(compile_kernels name)
@@ -61,6 +61,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx512 __AVX512VNNI__ ${AVX512_FLAGS} -mavx512vnni)
   add_instruction_set(avx512bw __AVX512BW__ ${AVX512_FLAGS})
   add_instruction_set(avx2 __AVX2__ -mavx2 -mfma -mf16c)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # GCC's first scheduling pass hoists loads until the tiles spill.
+  compile_kernels(neon -march=armv8.2-a+dotprod $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 compile_kernels(portable)
 

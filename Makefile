@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 KERNELS := $(shell find kernels -name '*.cpp' -o -name '*.h')
 
-.PHONY: serve test test-llamacpp test-clients lint format clean
+.PHONY: serve test test-llamacpp test-clients test-arm test-sanitizers lint format clean
 
 # Pass a model and flags like this: make serve ARGS="model.gguf --port 8080"
 serve: $(VENV)/.built
@@ -29,6 +29,13 @@ test-llamacpp: $(VENV)/.test $(VENV)/.llamacpp
 	$(BIN)/python -c 'import llama_cpp'
 	$(BIN)/python -m pytest tests/runtimes $(ARGS)
 
+# The kernels' tests under qemu. On Debian as root, this installs qemu and a cross compiler.
+test-arm: $(VENV)/.cmake
+	tests/kernels/arm.sh $(abspath $(BIN)/python) $(ARGS)
+
+test-sanitizers: $(VENV)/.test $(VENV)/.cmake
+	tests/kernels/sanitizers.sh $(abspath $(BIN)/python) $(ARGS)
+
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -51,6 +58,11 @@ $(BIN)/python:
 $(VENV)/.built: pyproject.toml CMakeLists.txt $(KERNELS) | $(BIN)/python
 	@echo "Installing dependencies and compiling the kernels (about a minute)..."
 	$(INSTALL) --editable . --config-settings cmake.define.SAYSO_INSTRUCTION_SETS=runnable
+	@touch $@
+
+# pip builds in an environment of its own, but these builds call CMake directly.
+$(VENV)/.cmake: pyproject.toml | $(BIN)/python
+	$(INSTALL) cmake ninja $$($(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])')
 	@touch $@
 
 # The libraries of one extra, without compiling the kernels again.

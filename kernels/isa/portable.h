@@ -19,6 +19,7 @@ using UnsignedShorts = uint16_t __attribute__((vector_size(16)));
 
 // Unfused: without hardware for it, a fused multiply-add is a slow library call.
 inline Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
+// b, if either is NaN.
 inline Floats max(Floats a, Floats b) { return a > b ? a : b; }
 inline float sum_lanes(Floats v) { return (v[0] + v[2]) + (v[1] + v[3]); }
 inline float max_lanes(Floats v) {
@@ -75,7 +76,7 @@ inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
 inline Shorts byte_pairs(Ints weights, Ints inputs) {
     return low_bytes(weights) * low_bytes(inputs) + high_bytes(weights) * high_bytes(inputs);
 }
-// Adds to each lane the products of its four bytes.
+// Adds to each lane the products of its four bytes. Every lane has the same inputs.
 inline Ints dot_bytes(Ints sum, Ints weights, Ints inputs) {
     const Ints pairs = Ints(byte_pairs(weights, inputs));
     return sum + low_shorts(pairs) + (pairs >> 16);

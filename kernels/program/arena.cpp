@@ -18,6 +18,13 @@ namespace {
 constexpr size_t kMappingSize = size_t(256) << 20;
 constexpr size_t kLine = 64;
 
+// A gap follows each allocation. The sanitizer's is wide enough to catch a row or a page too many.
+#ifdef __SANITIZE_ADDRESS__
+constexpr size_t kGap = size_t(256) << 10;
+#else
+constexpr size_t kGap = kLine;
+#endif
+
 }  // namespace
 
 Arena::~Arena() {
@@ -28,8 +35,7 @@ Arena::~Arena() {
 }
 
 uint8_t* Arena::allocate_bytes(size_t size) {
-    // A spare line follows each allocation, where the sanitizer can catch an overrun.
-    const size_t padded = (size + 2 * kLine - 1) / kLine * kLine;
+    const size_t padded = (size + kLine - 1) / kLine * kLine + kGap;
     if (mappings_.empty() || used_ + padded > mappings_.back().size) {
         const size_t length = std::max(padded, kMappingSize);
         void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE,

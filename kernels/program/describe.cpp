@@ -1,4 +1,5 @@
-// Building a program. Every shape is checked here, once, so that the kernels need not.
+// Building a program. Every shape is checked here, once, so that the kernels need not. A call
+// checks before it changes anything, so one that is refused leaves a program that is safe to run.
 #include <cmath>
 #include <cstring>
 
@@ -9,6 +10,7 @@ namespace sayso {
 namespace {
 
 constexpr int kMaxWidth = 1 << 20;
+constexpr int kMaxAttendedPositions = 1 << 30;  // so that the end of a span fits an int
 
 int padded(int size) { return (size + kBlockSize - 1) / kBlockSize * kBlockSize; }
 
@@ -153,14 +155,16 @@ void Program::project(int in_id, std::optional<int> out_id, int weight_id, Vecto
     require(!factor_id || (factor.inputs == weight.inputs && factor.outputs == weight.outputs),
             "the two matrices of a gated product differ in shape");
     require(out || (state_width_ && !logit_stride_), "logits come once, after the states");
+    const Buffer* gate = gate_id ? &with_values(*gate_id) : nullptr;
+    require(!gate || (out && gate->width == out->width), "a gate does not match its product");
+    const float *kept_bias = keep(bias, weight.outputs),
+                *kept_factor_bias = keep(factor_bias, weight.outputs);
+
     if (!out) logit_stride_ = padded(weight.outputs);
     if (out_id && accumulate) with_values(*out_id);
     if (!is_quantized(weight.type) || (factor_id && !is_quantized(factor.type))) with_values(in_id);
     if (!in.rows.blocks && (is_quantized(weight.type) || is_quantized(factor.type)))
         in.rows.blocks = activations_.allocate<Block>(size_t(max_rows_) * in.width / kBlockSize);
-
-    const Buffer* gate = gate_id ? &with_values(*gate_id) : nullptr;
-    require(!gate || (out && gate->width == out->width), "a gate does not match its product");
 
     // Neighbouring products run as one round of tasks where they can.
     const Linear::Operands operands{&in, gate, out};
@@ -171,9 +175,9 @@ void Program::project(int in_id, std::optional<int> out_id, int weight_id, Vecto
         last_linear_ = linear.get();
         operations_.push_back(std::move(linear));
     }
-    last_linear_->add({weight, factor, keep(bias, weight.outputs),
-                       keep(factor_bias, weight.outputs), activation, accumulate, Rows{}, Rows{}},
-                      operands);
+    last_linear_->add(
+        {weight, factor, kept_bias, kept_factor_bias, activation, accumulate, Rows{}, Rows{}},
+        operands);
 }
 
 void Program::recur(Recurrent kind, const std::vector<int>& input_ids,
@@ -232,7 +236,6 @@ void Program::attend(int query_id, int key_id, int value_id, int out_id,
     const Buffer &value = with_values(value_id), &out = buffer_at(out_id);
     require(!pages_ && !outputs_kept_ && (has_attention_ || !page_bytes_),
             "attention is out of place");
-    has_attention_ = true;
     require(shape.kv_heads > 0 && shape.heads > 0 && shape.heads % shape.kv_heads == 0 &&
                 shape.heads / shape.kv_heads <= kMaxQueries,
             "each KV head must serve the same number of heads, at most 64");
@@ -257,11 +260,14 @@ void Program::attend(int query_id, int key_id, int value_id, int out_id,
     a.head_bytes = 2 * kSpan * (size * sizeof(int16_t) + sizeof(float));
     operations_.push_back(std::make_unique<Attend>(a, out, page_bytes_, scratch_));
     page_bytes_ += a.head_bytes * a.kv_heads;
+    has_attention_ = true;
+    position_limit_ = std::min(position_limit_, kMaxAttendedPositions);
 }
 
 void Program::keep_outputs(int id) {
+    const Buffer& buffer = buffer_at(id);
     outputs_kept_ = true;
-    append([&buffer = buffer_at(id)](Step& step) {
+    append([&buffer](Step& step) {
         retain_rows(step, buffer.rows, [](Wanted wanted) { return wanted != Wanted::nothing; });
     });
 }

@@ -15,7 +15,7 @@ void relax() {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
-    asm volatile("yield");
+    asm volatile("isb");  // `yield` does nothing on a core that has one thread
 #endif
 }
 

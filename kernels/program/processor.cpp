@@ -1,5 +1,9 @@
 #include "program/processor.h"
 
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 #include "program/require.h"
 
 namespace sayso {
@@ -11,6 +15,9 @@ namespace avx512bw {
 extern const Kernels kernels;
 }
 namespace avx2 {
+extern const Kernels kernels;
+}
+namespace neon {
 extern const Kernels kernels;
 }
 namespace portable {
@@ -29,6 +36,12 @@ struct Candidate {
     return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512vl");
 }
+#elif defined(__aarch64__) && defined(__linux__)
+bool has_dot_product() { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
+#elif defined(__aarch64__) && defined(__APPLE__)
+bool has_dot_product() { return true; }  // every Mac since the M1
+#else
+[[maybe_unused]] bool has_dot_product() { return false; }
 #endif
 
 std::vector<Candidate> runnable() {
@@ -43,6 +56,9 @@ std::vector<Candidate> runnable() {
 #ifdef SAYSO_HAS_AVX2
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         found.push_back({"avx2", &avx2::kernels});
+#endif
+#ifdef SAYSO_HAS_NEON
+    if (has_dot_product()) found.push_back({"neon", &neon::kernels});
 #endif
     found.push_back({"portable", &portable::kernels});
     return found;

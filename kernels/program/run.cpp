@@ -7,7 +7,9 @@
 namespace sayso {
 
 void Program::allocate_pages(int count) {
-    require(!pages_ && count > 0, "pages are allocated once");
+    constexpr size_t kMaxCacheBytes = size_t(1) << 44;
+    require(!pages_, "pages are allocated once");
+    require(count > 0 && page_bytes_ <= kMaxCacheBytes / count, "the cache is empty or too large");
     pages_ = cache_.allocate<uint8_t>(page_bytes_ * count);
     page_count_ = count;
 }

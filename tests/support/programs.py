@@ -50,11 +50,11 @@ class Bench:
         self.program.emit_states(buffer)
         self._width = width
 
-    def run(self, *feeds):
+    def run(self, *feeds, snapshots=()):
         """Each feed is (the numbers of its input rows, its first position, its pages)."""
         states = np.empty((sum(len(feed[0]) for feed in feeds), self._width), np.float32)
         batch = [(list(rows), start, pages, len(rows), True) for rows, start, pages in feeds]
-        self.program.run(batch, np.empty(0, np.float32), states)
+        self.program.run(batch, np.empty(0, np.float32), states, snapshots)
         return states
 
     def rows(self, rows):

@@ -1,0 +1,197 @@
+"""Spoiled copies of valid calls. `make test-sanitizers` also sees what they touch by mistake."""
+
+import random
+from collections import Counter
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from sayso._kernels import (
+    Activation,
+    Cut,
+    Processor,
+    Program,
+    Recurrent,
+    WeightType,
+    instruction_sets,
+    mask,
+)
+from tests.support.programs import normal, random_matrix
+
+REFUSALS = (ValueError, TypeError)
+ROWS = 5  # the steps below fill their buffers, so that an overrun leaves the allocation
+EDGES = [-(2**31), -1, 0, 1, 2, 31, 32, 33, 64, 2**31 - 1, 2**31, 2**64]
+WIDTH, TOKENS = 64, 40
+VECTOR = normal(1, WIDTH)
+
+
+@pytest.fixture(scope="module")
+def processor():
+    """The checks are the same for every instruction set."""
+    return Processor(instruction_sets()[0], 2)
+
+
+def matrix(type, outputs):
+    return "matrix", WeightType[type], outputs, WIDTH, random_matrix(type, outputs, WIDTH)[0], True
+
+
+def ending(feeds, snapshots):
+    logits, states = np.zeros((3, 64), np.float32), np.zeros((2, WIDTH), np.float32)
+    return [
+        ("keep_outputs", 0),
+        ("normalize", 0, 1, VECTOR, VECTOR, 1e-5, True, False),
+        ("emit_states", 1),
+        ("project", 1, None, 0, normal(2, TOKENS)),
+        ("allocate_pages", 4),
+        ("copy_page", 0, 3),
+        ("run", feeds, logits, states, snapshots),
+    ]
+
+
+BEGINNING = [
+    *[("buffer", WIDTH)] * 3,
+    ("buffer", 32),
+    matrix("F16", TOKENS),
+    matrix("Q4_0", WIDTH),
+    matrix("Q8_0", 32),
+    ("embed", 0, 0, 1.0, False, False),
+    ("project", 0, 1, 1, VECTOR, Activation.tanh, 1, VECTOR, 0, False),
+]
+TRANSFORMER = [
+    *BEGINNING,
+    ("project", 0, 3, 2),
+    ("rotation", normal(3, 16), 1.0),
+    ("attend", 1, 3, 3, 2, 2, 1, 0.1, 70, 4, VECTOR[:32], VECTOR[32:], 1e-5),
+    ("project", 2, 0, 1, None, Activation.identity, None, None, None, True),
+    *ending([([1, 39, 2], 62, [0, 3], 3, False), ([0, 5], 0, [1], 2, True)], []),
+]
+RWKV = [
+    *BEGINNING,
+    ("recur", Recurrent.shift, [0], [1, 2], normal(4, 2 * WIDTH)),
+    ("recur", Recurrent.wkv4, [0, 1, 1], [2], normal(5, 2 * WIDTH)),
+    ("recur", Recurrent.wkv7, [1, 2, 1, 2, 1, 1], [0], normal(6, 5 * WIDTH)),
+    *ending([([1, 39, 2], 0, [3], 3, False), ([0, 5], 0, [1], 2, True)], [(4, 2)]),
+]
+
+
+def spoiled(value, choose):
+    """The same, but for one part."""
+    if isinstance(value, tuple | list) and choose(range(8)) and value:
+        at = choose(range(len(value)))
+        return type(value)([*value[:at], spoiled(value[at], choose), *value[at + 1 :]])
+    if isinstance(value, tuple | list | bytes):
+        return choose([value[:0], value[:-1], value[1:], value * 2, value * 9])
+    if isinstance(value, np.ndarray):
+        flat = value.ravel()
+        sizes = [flat[:0], flat[:1], flat[:-1], flat[: flat.size // 2], np.tile(flat, 9)]
+        return choose([*(part.copy() for part in sizes), flat[::-1], flat.astype(float), None])
+    if isinstance(value, float):
+        return choose([np.nan, np.inf, -np.inf, -1.0, 0.0, 1e-38, 1e38, 2.0**31])
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, int):
+        return choose([choose(EDGES), choose([value - 1, value + 1, value * 2, None, 0.5])])
+    if value is None:
+        return choose([*EDGES, VECTOR])
+    return choose([*type(value), -1, 99, None])
+
+
+def perform(program, calls):
+    """The logits and states of the last call, which runs a step."""
+    for name, *arguments in calls:
+        getattr(program, name)(*arguments)
+    return np.concatenate(calls[-1][2:4])
+
+
+@pytest.mark.parametrize("calls", [TRANSFORMER, RWKV], ids=["transformer", "rwkv"])
+def test_a_bad_call_is_refused_and_changes_nothing(processor, calls):
+    expected = perform(Program(processor, ROWS), calls)
+    assert np.isfinite(expected).all() and expected[:, :TOKENS].all()
+    choose, refused, accepted = random.Random(1).choice, Counter(), Counter()
+
+    for at, (name, *arguments) in enumerate(calls):
+        for _ in range(150 if name == "run" else 6 * len(arguments)):
+            program = Program(processor, ROWS)
+            for earlier, *their_arguments in calls[:at]:
+                getattr(program, earlier)(*their_arguments)
+            for output in calls[-1][2:4]:
+                output.fill(0)
+            try:
+                getattr(program, name)(*spoiled(arguments, choose))
+            except REFUSALS:
+                refused[name] += 1
+                assert_array_equal(perform(program, calls[at:]), expected)
+                continue
+            # It describes some other program, which must be as safe to finish and run.
+            accepted[name] += 1
+            for later, *their_arguments in calls[at + 1 :]:
+                with suppress(*REFUSALS):
+                    getattr(program, later)(*their_arguments)
+
+    assert set(refused) == {name for name, *_ in calls}
+    assert accepted["run"] and accepted["project"]
+
+
+@pytest.mark.parametrize("calls", [TRANSFORMER, RWKV], ids=["transformer", "rwkv"])
+def test_calls_in_any_order_are_safe(processor, calls):
+    chance, steps = random.Random(2), 0
+    for _ in range(100):
+        program, order = Program(processor, ROWS, chance.random() < 0.5), list(calls)
+        for _ in range(3):
+            order.insert(chance.randrange(len(order)), chance.choice(calls))
+            order.insert(chance.randrange(len(order)), order.pop(chance.randrange(len(order))))
+        for name, *arguments in order:
+            with suppress(*REFUSALS):
+                getattr(program, name)(*arguments)
+                steps += name == "run"
+
+    assert steps > 10
+
+
+def test_a_bad_pass_over_logits_is_refused_or_gives_real_tokens(processor):
+    choose, refused = random.Random(3).choice, 0
+    for _ in range(300):
+        row = normal(7, choose([1, 15, 257]))
+        row[choose(range(len(row)))] = choose([0, np.nan, np.inf, -np.inf, 3e38, -3e38])
+        with suppress(*REFUSALS):
+            mask(*spoiled((row.copy(), bytes(33)), choose))
+        narrowing = spoiled((row, choose(list(Cut)), 0.5, 1.0), choose)
+        scoring = spoiled((row, len(row) - 1, 3), choose)
+        try:
+            for ids in processor.narrow([narrowing] * choose([1, 3])):
+                assert all(0 <= id < narrowing[0].size for id in np.frombuffer(ids, np.int32))
+        except REFUSALS:
+            refused += 1
+        try:
+            [(_, rank, best)] = processor.score([scoring])
+            assert all(0 <= id < scoring[0].size for id in (rank - 1, *dict(best)))
+        except REFUSALS:
+            refused += 1
+
+    assert 100 < refused < 500
+
+
+@pytest.mark.parametrize("count", [-(2**31), -1, 0, 2**17, 2**31 - 1, 2**64, None])
+def test_impossible_numbers_of_threads_and_rows_are_refused(processor, count):
+    with pytest.raises(REFUSALS):
+        Processor("portable", count)
+    with pytest.raises(REFUSALS):
+        Program(processor, count)
+
+
+def test_a_cache_whose_size_overflows_is_refused(processor):
+    program, width = Program(processor, 1), 2**20
+    buffer = program.buffer(width)
+    for _ in range(64):
+        program.attend(buffer, buffer, buffer, buffer, width // 32, width // 32, 1.0)
+    assert program.page_bytes * 2**30 > 2**64
+
+    with pytest.raises(ValueError, match="too large"):
+        program.allocate_pages(2**30)
+
+
+def test_a_program_needs_a_processor():
+    with pytest.raises(TypeError):
+        Program(None, 1)

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sayso._kernels import Processor, Recurrent
+from tests.support.programs import Bench, normal
+
+LENGTH, WIDTH, HEAD = 24, 128, 64
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def shift(inputs, mixes):
+    [now] = inputs
+    before = np.vstack([np.zeros(WIDTH), now[:-1]])
+    return now + (before - now) * mixes[-1]
+
+
+def wkv4(inputs, parameters):
+    (receptance, key, value), (decay, bonus) = inputs, parameters
+    means = []
+    for row in range(LENGTH):
+        ages = np.arange(row)[::-1, None]
+        weights = np.exp(np.vstack([key[:row] + ages * decay, key[row] + bonus]))
+        means.append((weights * value[: row + 1]).sum(0) / weights.sum(0))
+    return sigmoid(receptance) * means
+
+
+def wkv7(inputs, parameters):
+    receptance, key, value, gate, decay, rate, *first = inputs.reshape(-1, LENGTH, 2, HEAD)
+    k_k, k_a, r_k, weight, bias = parameters.reshape(-1, 2, HEAD)
+    if first:
+        value = value + (first[0] - value) * first[1]
+    direction = key * k_k / np.linalg.norm(key * k_k, axis=-1, keepdims=True)
+    key = key * (1 + (rate - 1) * k_a)
+    state, readings = np.zeros((2, HEAD, HEAD)), np.empty_like(value)  # [head][key][value]
+    for row in range(LENGTH):
+        along = np.einsum("hk,hkv->hv", direction[row], state)
+        state *= np.exp(-np.exp(-0.5) * decay[row])[..., None]
+        state -= np.einsum("hk,hv->hkv", direction[row] * rate[row], along)
+        state += np.einsum("hk,hv->hkv", key[row], value[row])
+        readings[row] = np.einsum("hk,hkv->hv", receptance[row], state)
+    readings -= readings.mean(-1, keepdims=True)
+    normed = readings / np.sqrt(readings.var(-1, keepdims=True) + 64e-5) * weight + bias
+    bonus = (receptance * key * r_k).sum(-1, keepdims=True) * value
+    return ((normed + bonus) * gate).reshape(LENGTH, WIDTH)
+
+
+# The twin, and the numbers of inputs, outputs and vectors of parameters.
+CASES = {
+    "shift": (shift, 1, 1, 1),
+    "shift to six outputs": (shift, 1, 6, 6),
+    "wkv4": (wkv4, 3, 1, 2),
+    "wkv7": (wkv7, 6, 1, 5),
+    "wkv7 with the first layer's value": (wkv7, 8, 1, 5),
+}
+
+
+class Recurrence:
+    def __init__(self, processor, case):
+        twin, input_count, output_count, vectors = CASES[case]
+        inputs, parameters = normal(1, input_count, LENGTH, WIDTH), normal(2, vectors, WIDTH)
+        if twin is wkv4:
+            inputs[1, :, :8] *= 100  # keys whose exponentials overflow a float32
+            parameters[0] = -np.exp(parameters[0])
+        for n in {4, 5, 7} & set(range(input_count)):
+            inputs[n] = sigmoid(inputs[n])
+        self.twin = lambda: twin(inputs.astype(np.float64), parameters.astype(np.float64))
+        self.bench = bench = Bench(processor)
+        sources = [bench.input(rows) for rows in inputs]
+        outputs = [bench.program.buffer(WIDTH) for _ in range(output_count)]
+        bench.program.recur(Recurrent[twin.__name__], sources, outputs, parameters.ravel())
+        bench.output(outputs[-1], WIDTH)
+        bench.program.allocate_pages(3)
+
+    def rows(self, first=0, end=LENGTH, page=0, snapshots=()):
+        return self.bench.run((range(first, end), first, [page]), snapshots=snapshots)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_recurrence_matches_its_twin(processor, case):
+    recurrence = Recurrence(processor, case)
+
+    assert_allclose(recurrence.rows(), recurrence.twin(), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_chunks_threads_neighbours_and_a_used_page_change_no_bit(isa, case):
+    whole = Recurrence(Processor(isa, 1), case).rows()
+    recurrence = Recurrence(Processor(isa, 3), case)
+    recurrence.rows()
+
+    start = [recurrence.rows(0, 1), recurrence.rows(1, 9)]
+    both = recurrence.bench.run((range(5), 0, [1]), (range(9, LENGTH), 9, [0]))
+    assert_array_equal(np.concatenate([*start, both[5:]]), whole)
+    assert_array_equal(both[:5], whole[:5])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_snapshot_goes_on_from_its_row(processor, case):
+    recurrence = Recurrence(processor, case)
+    whole = recurrence.rows(snapshots=[(6, 2)])
+
+    assert_array_equal(recurrence.rows(7, page=2), whole[7:])
