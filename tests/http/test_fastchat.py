@@ -64,6 +64,7 @@ def test_the_conversation_template_rebuilds_the_models_prompt(http, loaded):
 
 def test_markers_are_found_in_published_templates(loaded):
     paths = sorted(shared("data/templates").glob("*.jinja"))
+    paths = [path for path in paths if "tool_use" not in path.name]  # it renders only with tools
     messages = [{"role": role, "content": role[0]} for role in ("user", "assistant", "user")]
 
     assert paths
