@@ -70,7 +70,7 @@ def test_markers_are_found_in_published_templates(loaded):
     assert paths
     for path in paths:
         chat = ChatPrompts(loaded.vocabulary, loaded.raw, {"default": path.read_text()})
-        _, user, assistant, _ = find_markers(chat, "")
+        _, user, assistant, _ = find_markers(chat, "", "<|im_end|>")
         rendered = chat.text(Conversation(messages=messages))
         assert rendered.endswith(
             f"{assistant.closing}{user.opening}u{user.closing}{assistant.opening}"

@@ -55,12 +55,9 @@ class LoadedModel:
 
     @cached_property
     def markers(self) -> Markers:
-        return find_markers(
-            self.chat,
-            self.vocabulary.named_spellings.get("bos_token", "")
-            if self.vocabulary.conventions.prefix
-            else "",
-        )
+        spellings = self.vocabulary.named_spellings
+        added_bos = spellings.get("bos_token", "") if self.vocabulary.conventions.prefix else ""
+        return find_markers(self.chat, added_bos, spellings.get("eos_token", ""))
 
     def start(self, request: Request, new_parser: Callable[[], ReplyParser] = ReplyParser) -> Run:
         if self._was_quantized and request.prompt_logprobs is not None:

@@ -23,7 +23,7 @@ class Markers(NamedTuple):
 _PLAIN = Markers(Marks(""), Marks("\n### Instruction:\n"), Marks("\n### Response:\n"))
 
 
-def find_markers(chat: ChatPrompts, bos: str) -> Markers:
+def find_markers(chat: ChatPrompts, bos: str, eos: str) -> Markers:
     def around(*roles: str, opens_reply: bool = False) -> list[str]:
         """The template's own text before, between and after the messages."""
         content = secrets.token_hex(16)
@@ -37,6 +37,9 @@ def find_markers(chat: ChatPrompts, bos: str) -> Markers:
         _, _, between, last = around("user", "assistant", "user", opens_reply=True)
     except (RequestError, ValueError):
         return _PLAIN
+    if not last.startswith(user_closing):  # Phi-3's template adds an end token to a whole chat
+        user_closing = user_closing.removesuffix(eos)
+        assistant_closing = assistant_closing.removesuffix(eos)
     user = Marks(between.removeprefix(assistant_closing), user_closing)
     assistant = Marks(last.removeprefix(user_closing), assistant_closing)
     try:
