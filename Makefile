@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 KERNELS := $(shell find kernels -name '*.cpp' -o -name '*.h')
 
-.PHONY: serve test test-llamacpp test-clients test-arm test-sanitizers lint format clean
+.PHONY: serve test test-llamacpp test-clients test-browser test-cluster test-fuzz test-package
+.PHONY: test-arm test-sanitizers lint format clean
 
 # Pass a model and flags like this: make serve ARGS="model.gguf --port 8080"
 serve: $(VENV)/.built
@@ -28,6 +29,23 @@ $(VENV)-clients/.installed: tests/clients/requirements.txt tests/clients/require
 test-llamacpp: $(VENV)/.test $(VENV)/.llamacpp
 	$(BIN)/python -c 'import llama_cpp'
 	$(BIN)/python -m pytest tests/runtimes $(ARGS)
+
+# The playground, in the chromium on PATH.
+test-browser: $(VENV)/.test $(VENV)/.test-browser
+	$(BIN)/python -m pytest tests/browser $(ARGS)
+
+# Ray gets a network with only loopback, so the model must be fetched first.
+test-cluster: $(VENV)/.test $(VENV)/.ray
+	$(BIN)/sayso inspect >/dev/null
+	unshare --net --map-root-user sh -c 'ip link set lo up && exec $(BIN)/python -m pytest tests/cluster $(ARGS)'
+
+test-fuzz: $(VENV)/.test $(VENV)/.test-fuzz
+	$(BIN)/python -m pytest tests/fuzz $(ARGS)
+
+# Builds and installs the package as users do, with each of these Pythons.
+PYTHONS ?= $(PYTHON)
+test-package:
+	tests/package.sh $(PYTHONS)
 
 # The kernels' tests under qemu. On Debian as root, this installs qemu and a cross compiler.
 test-arm: $(VENV)/.cmake

@@ -62,7 +62,12 @@ def test_a_trimmed_request_gives_the_answer_of_the_trimmed_prompt(quick_http, qu
 
 
 def test_a_prompt_that_fits_is_left_alone(quick_http):
-    body = {"prompt": STORY.strip(), "truncation": "auto", "truncate_prompt_tokens": 500, "max_tokens": 1}
+    body = {
+        "prompt": STORY.strip(),
+        "truncation": "auto",
+        "truncate_prompt_tokens": 500,
+        "max_tokens": 1,
+    }
 
     assert warning_codes(ok(quick_http.post("/v1/completions", json=body))) == []
 

@@ -9,6 +9,7 @@ from sayso._kernels import Processor
 from sayso.api.settings import LoadSettings
 from sayso.api.vocabularies import read_vocabulary
 from sayso.errors import ModelError, UnsupportedModel
+from sayso.models.network import Network
 from sayso.models.pooling import Pooling, read_pooling
 from sayso.models.registry import describe
 from sayso.models.rwkv import NO_LIMIT
@@ -26,7 +27,7 @@ _NO_GPU = (
     "GPU layers were asked for, but there is no GPU that libllama can use. That takes the llamacpp "
     'extra, built for it as with CMAKE_ARGS="-DGGML_CUDA=on".'
 )
-_INSTALL = 'in sayso\'s folder, run: pip install ".[llamacpp]"'
+NEEDS_EXTRA = 'That needs the llamacpp runtime: in sayso\'s folder, run: pip install ".[llamacpp]"'
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,14 +71,12 @@ def _start_native(checkpoint: Checkpoint, settings: LoadSettings) -> Started:
     isa, threads = instruction_set(), settings.threads or default_threads()
     network = describe(checkpoint)
     vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
-    quantize = settings.quantize == "q8_0" and checkpoint.format == "safetensors"
+    quantize = quantizes(checkpoint, settings)
     processor = shared_processor(isa, threads)
     runtime = NativeRuntime(
         network,
         processor,
-        context_size=settings.context_for(
-            network.trained_context, network.usual_context, network.causal, network.is_recurrent
-        ),
+        context_size=native_context(network, settings),
         quantize=quantize,
         kv_bytes=settings.kv_memory,
         boundaries=vocabulary.message_ends() if network.is_recurrent else (),
@@ -98,7 +97,7 @@ def _start_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str)
     if checkpoint.format != "gguf":
         raise ModelError(f"The llamacpp runtime reads only GGUF files. {reason}")
     if not find_spec("llama_cpp"):
-        raise UnsupportedModel(f"{reason} That needs the llamacpp runtime: {_INSTALL}")
+        raise UnsupportedModel(f"{reason} {NEEDS_EXTRA}")
     from sayso.runtimes.llamacpp.library import LlamaModel
     from sayso.runtimes.llamacpp.runtime import LlamaCppRuntime
     from sayso.runtimes.llamacpp.vocabulary import library_vocabulary
@@ -114,21 +113,15 @@ def _start_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str)
         vocabulary = library_vocabulary(model, read_templates(checkpoint.settings))
 
     metadata = Settings(checkpoint)
-    threads, causal = (
-        settings.threads or default_threads(),
-        metadata.get(None, "attention.causal", True),
-    )
+    threads = settings.threads or default_threads()
     trained = NO_LIMIT if model.is_recurrent else model.trained_context
     runtime = LlamaCppRuntime(
         model,
-        # Its memory is allocated at once, and an encoder's step must hold a whole context.
-        context_size=settings.context_for(
-            trained, min(trained, 8192 if causal else 2048), causal, model.is_recurrent
-        ),
+        context_size=libllama_context(metadata, settings, trained),
         threads=threads,
-        causal=causal,
+        causal=_is_causal(metadata),
         cells=settings.kv_memory
-        and settings.kv_memory // _kv_bytes_per_token(metadata, model.width),
+        and settings.kv_memory // kv_bytes_per_token(metadata, model.width),
         boundaries=vocabulary.message_ends() if model.has_state else (),
     )
     return Started(
@@ -142,7 +135,28 @@ def _start_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str)
     )
 
 
-def _kv_bytes_per_token(metadata: Settings, width: int) -> int:
+def quantizes(checkpoint: Checkpoint, settings: LoadSettings) -> bool:
+    return settings.quantize == "q8_0" and checkpoint.format == "safetensors"
+
+
+def native_context(network: Network, settings: LoadSettings) -> int:
+    return settings.context_for(
+        network.trained_context, network.usual_context, network.causal, network.is_recurrent
+    )
+
+
+def libllama_context(metadata: Settings, settings: LoadSettings, trained: int) -> int:
+    """Its memory is allocated at once, and an encoder's step must hold a whole context."""
+    causal = _is_causal(metadata)
+    usual = min(trained, 8192 if causal else 2048)
+    return settings.context_for(trained, usual, causal, is_recurrent=trained == NO_LIMIT)
+
+
+def _is_causal(metadata: Settings) -> bool:
+    return bool(metadata.get(None, "attention.causal", True))
+
+
+def kv_bytes_per_token(metadata: Settings, width: int) -> int:
     """An upper bound, taking every layer to be as large as the largest."""
 
     def largest(key: str, default: int) -> int:

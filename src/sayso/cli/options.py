@@ -10,6 +10,7 @@ from sayso.errors import SaysoError
 from sayso.server.settings import as_url
 
 MODEL_HELP = "A GGUF file, a folder of safetensors, or a hub id (owner/name[:QUANTIZATION])."
+OPEN_TO_ALL = "Anyone who can reach %s may use this server: set --api-key."
 
 _LAYER_WORDS = {"all": -1, "auto": -1}
 

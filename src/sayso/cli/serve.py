@@ -98,5 +98,5 @@ def serve(
             for each in loaded:
                 _log.info("%s: %s", each.name, each.summary)
             if not settings.is_loopback and not settings.api_keys:
-                _log.warning("Anyone who can reach %s may use this server: set --api-key.", url)
+                _log.warning(options.OPEN_TO_ALL, url)
             server.run_until_signalled(listener, lambda: _log.info("Listening on %s/v1", url))

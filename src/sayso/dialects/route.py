@@ -43,6 +43,7 @@ class Call(Protocol):
     path: Mapping[str, str]  # the values of the placeholders
     address: str  # the client's
     needs_key: bool  # whether the server has one
+    replica: str  # the server's id in a cluster, or empty
 
     @property
     def query(self) -> Mapping[str, str]: ...

@@ -16,7 +16,7 @@ from sayso.dialects import ai00, fastchat, kobold, llamacpp, openai
 from sayso.dialects.openai.errors import error_body
 from sayso.dialects.route import Catalog, Route
 from sayso.errors import RequestError
-from sayso.server import operations
+from sayso.server import operations, playground
 from sayso.server.access import BrowserGuard
 from sayso.server.exchange import Endpoint, Shared
 from sayso.server.replies import refusal
@@ -28,7 +28,7 @@ _DIALECTS = (openai, kobold, llamacpp, ai00, fastchat)
 def create_app(models: Sequence[LoadedModel], settings: ServerSettings) -> Starlette:
     shared = Shared(Catalog(models), settings)
     routes = [route for dialect in _DIALECTS for route in dialect.routes()]
-    routes += operations.routes(tuple(routes), shared.metrics)
+    routes += operations.routes(tuple(routes), shared.metrics) + playground.routes()
     places: dict[tuple[str, str], list[Route]] = {}
     for route in routes:
         places.setdefault((route.method, route.path), []).append(route)

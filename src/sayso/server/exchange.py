@@ -69,6 +69,7 @@ class Exchange:
         self.path: Mapping[str, str] = request.path_params
         self.address = request.client.host if request.client else ""
         self.needs_key = bool(shared.settings.api_keys)
+        self.replica = shared.settings.replica
         self._endpoint = endpoint
         self._route = endpoint.usual
         self._request = request

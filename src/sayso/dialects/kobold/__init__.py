@@ -26,7 +26,7 @@ def routes() -> list[Route]:
 
     own = partial(Route, error=generate.error_body)
     public = partial(own, "GET", is_public=True)
-    borrowed = partial(Route, "POST", error=openai_error, chosen_by=_has_own_field)
+    borrowed = partial(Route, "POST", error=openai_error, chosen_by=has_own_field)
     found = [
         own("POST", "/api/extra/generate/stream", generator.stream, GenerateBody),
         own("POST", "/api/extra/abort", generator.abort, KeyBody),
@@ -56,7 +56,7 @@ def routes() -> list[Route]:
     return found
 
 
-def _has_own_field(values: Mapping[str, Any]) -> bool:
+def has_own_field(values: Mapping[str, Any]) -> bool:
     return any(values.get(name) is not None for name in _OWN_FIELDS)
 
 

@@ -1,5 +1,6 @@
 """/v1/responses, and the store that `previous_response_id` refers to."""
 
+import secrets
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
@@ -45,7 +46,9 @@ class Responses:
             earlier = self._find(body.previous_response_id, "previous_response_id")
             history = from_json(earlier.history) + history
         run = await call.start(lambda: _start(body, history, model))
-        events = ResponseEvents(body, model)
+        # The id tells a cluster's ingress which replica stores the response.
+        id = "_".join(filter(None, ("resp", call.replica, secrets.token_hex(16))))
+        events = ResponseEvents(body, model, id)
 
         async def frames() -> AsyncIterator[bytes]:
             async for outputs in run.batches():

@@ -23,11 +23,11 @@ _TEXT_PARTS = {"message": "output_text", "reasoning": "reasoning_text"}
 class ResponseEvents:
     """An event refers to objects that go on changing, so it must be serialized at once."""
 
-    def __init__(self, body: ResponsesBody, model: LoadedModel) -> None:
+    def __init__(self, body: ResponsesBody, model: LoadedModel, id: str) -> None:
         self._items: list[Json] = []
         self.response: Json = {
             # Not the request's id, which is logged: this one gives access to the conversation.
-            "id": f"resp_{secrets.token_hex(16)}",
+            "id": id,
             "object": "response",
             "created_at": int(time.time()),
             "status": "in_progress",

@@ -28,6 +28,7 @@ class TokenizeBody(ConversationFields):
 class DetokenizeBody(Fields):
     model: str | None = None
     tokens: TokenIds
+    with_pieces: bool = False
 
 
 async def tokenize(call: Call, body: TokenizeBody) -> Json:
@@ -43,7 +44,7 @@ def _tokenize(model: LoadedModel, body: TokenizeBody) -> Json:
     if body.content is not None:
         ids = vocabulary.encode(body.content, wrap=body.add_special, controls=body.parse_special)
         if body.with_pieces:
-            return {"tokens": [{"id": id, "piece": _piece(vocabulary.piece(id))} for id in ids]}
+            return {"tokens": _pieces(model, ids)}
         return {"tokens": ids}
     if body.prompt is not None:
         wrap = body.add_special_tokens or "add_special_tokens" not in body.model_fields_set
@@ -60,6 +61,10 @@ def _tokenize(model: LoadedModel, body: TokenizeBody) -> Json:
     }
 
 
+def _pieces(model: LoadedModel, ids: list[int]) -> list[Json]:
+    return [{"id": id, "piece": _piece(model.vocabulary.piece(id))} for id in ids]
+
+
 def _piece(piece: bytes) -> Any:
     try:
         return piece.decode()
@@ -72,7 +77,10 @@ async def detokenize(call: Call, body: DetokenizeBody) -> Json:
     model = call.catalog.find(body.model)
     check_tokens(body.tokens, model.traits.vocabulary_size, "tokens")
     text = await call.offload(lambda: model.vocabulary.decode(body.tokens))
-    return {"prompt": text, "content": text} | body.warnings_as_json()
+    reply: Json = {"prompt": text, "content": text}
+    if body.with_pieces:
+        reply["pieces"] = await call.offload(lambda: _pieces(model, body.tokens))
+    return reply | body.warnings_as_json()
 
 
 async def tokenizer_info(call: Call, body: None) -> Json:

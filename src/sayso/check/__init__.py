@@ -1,0 +1,1 @@
+"""`sayso check`: a client that tries any OpenAI-compatible server for known faults."""

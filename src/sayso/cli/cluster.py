@@ -1,0 +1,91 @@
+"""sayso cluster"""
+
+import logging
+import signal
+import threading
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sayso.api.inspection import inspect_model
+from sayso.api.settings import DEFAULT_MODEL
+from sayso.cli import options
+from sayso.cluster.settings import ClusterSettings
+from sayso.errors import SaysoError
+from sayso.server.listener import bind, url_of
+from sayso.server.logs import start_logging
+
+_log = logging.getLogger("sayso")
+
+
+def cluster(
+    model: Annotated[str, Argument(metavar="[MODEL]", help=options.MODEL_HELP)] = DEFAULT_MODEL,
+    replicas: Annotated[int, Option(min=1)] = 1,
+    max_replicas: Annotated[
+        int | None, Option(min=1, help="Let Ray add replicas under load, up to this many.")
+    ] = None,
+    address: Annotated[
+        str | None,
+        Option(help="A Ray cluster to join: host:port or auto.", show_default="start a local one"),
+    ] = None,
+    threads: Annotated[
+        int | None, Option("--threads", "-t", help="For each replica.", show_default="a fair share")
+    ] = None,
+    alias: Annotated[str | None, Option("--alias", "-a", help="The model's name.")] = None,
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 8000,
+    context_size: options.ContextSize = None,
+    quantize: options.Quantize = "q8_0",
+    kv_memory: options.KvMemory = None,
+    tokenizer: options.Tokenizer = None,
+    chat_template: options.ChatTemplate = None,
+    speculation: options.Speculation = True,
+    token_healing: options.TokenHealing = False,
+    smartcontext: options.SmartContext = False,
+    api_key: options.ApiKey = None,
+    api_key_file: options.ApiKeyFile = None,
+    allow_origin: options.AllowOrigin = None,
+) -> None:
+    """Serve replicas of a model on Ray Serve. A file must be at the same path on every machine."""
+    if not find_spec("ray"):
+        raise SaysoError('A cluster needs Ray: in sayso\'s folder, run: pip install ".[ray]"')
+    if max_replicas and max_replicas < replicas:
+        raise SaysoError("--max-replicas is less than --replicas.")
+    start_logging("text")
+    settings = ClusterSettings.read(
+        {
+            "model": str(Path(model).absolute()) if Path(model).exists() else model,
+            "alias": alias,
+            "replicas": replicas,
+            "max_replicas": max_replicas,
+            "threads": threads,
+            "context_size": context_size,
+            "quantize": quantize,
+            "kv_memory": kv_memory,
+            "tokenizer": tokenizer and tokenizer.absolute(),
+            "chat_template": chat_template and chat_template.absolute(),
+            "speculation": speculation,
+            "token_healing": token_healing,
+            "smartcontext": smartcontext,
+            "host": host,
+            "api_keys": options.read_keys(api_key, api_key_file),
+            "allowed_origins": options.read_origins(allow_origin),
+        }
+    )
+    # Ray would take a minute to report a busy port or a missing model, and bury it in its log.
+    with bind(host, port) as listener:
+        url, port = url_of(listener), listener.getsockname()[1]
+    if address is None:
+        inspect_model(settings.model, settings.for_loading())
+    from sayso.cluster.launch import running
+
+    with running(settings, address, port):
+        if not settings.for_server().is_loopback and not settings.api_keys:
+            _log.warning(options.OPEN_TO_ALL, url)
+        stopping = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stopping.set())
+        _log.info("Listening on %s/v1", url)
+        stopping.wait()

@@ -1,0 +1,67 @@
+"""sayso inspect"""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from sayso.api.inspection import Inspection, inspect_model
+from sayso.api.settings import DEFAULT_MODEL, LoadSettings
+from sayso.cli import options
+from sayso.cli.terminal import inert
+
+# Python, the libraries, a vocabulary and one step's buffers.
+_OVERHEAD_BYTES = 200_000_000
+
+
+def inspect(
+    model: Annotated[str, Argument(metavar="[MODEL]", help=options.MODEL_HELP)] = DEFAULT_MODEL,
+    context_size: options.ContextSize = None,
+    quantize: options.Quantize = "q8_0",
+    tokenizer: options.Tokenizer = None,
+    as_json: Annotated[
+        bool, Option("--json", help="Print one JSON object, with the whole chat template.")
+    ] = False,
+) -> None:
+    """Describe a model, and what serving it would take, without loading its weights."""
+    settings = LoadSettings(context_size=context_size, quantize=quantize, tokenizer=tokenizer)
+    found = inspect_model(model, settings)
+    if as_json:
+        facts = asdict(found)
+        needs = facts.pop("needs")
+        echo(json.dumps(facts | needs, indent=2))
+        return
+    for label, words in _lines(found).items():
+        echo(f"{label:14}{inert(words)}")
+
+
+def _lines(found: Inspection) -> dict[str, str]:
+    needs = found.needs
+    lines = {
+        "Model": f"{found.name} ({found.format})",
+        "Architecture": f"{found.architecture}, {found.parameters:,} parameters",
+        "Weights": found.weight_types + ", quantized to Q8_0 at load" * found.quantized_at_load,
+        "Runtime": f"{needs.runtime or 'none'}: {needs.reason}",
+    }
+    if needs.runtime is None:
+        return lines
+    parts = [f"{_size(found.weight_bytes)} of weights"]
+    parts += [f"{_size(needs.kv_bytes)} of KV for one full context"] if needs.kv_bytes else []
+    total = found.weight_bytes + (needs.kv_bytes or 0) + _OVERHEAD_BYTES
+    trained = f" (trained for {needs.trained_context})" if needs.trained_context else ""
+    return lines | {
+        "Context": f"{needs.context_size} tokens{trained}" if needs.context_size else "no limit",
+        "Template": _template(needs.chat_template),
+        "Memory": f"about {_size(total)}: {', '.join(parts)}, and the server itself",
+    }
+
+
+def _template(source: str | None) -> str:
+    if source is None:
+        return "none: chats need --chat-template FILE"
+    return f"{len(source)} characters of Jinja" + ", with tools" * ("tools" in source)
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

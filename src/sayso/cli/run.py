@@ -1,0 +1,152 @@
+"""sayso run"""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, echo, secho
+
+from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_model
+from sayso.api.model import Model
+from sayso.cli import options
+from sayso.cli.terminal import inert
+from sayso.engine.report import Report
+from sayso.errors import RequestError, SaysoError
+
+_KEYS = "Ctrl-C stops a reply, /clear starts a new chat, and /exit or Ctrl-D leaves."
+
+
+def run(
+    model: Annotated[
+        str | None, Argument(metavar="[MODEL]", help=options.MODEL_HELP, show_default=DEFAULT_MODEL)
+    ] = None,
+    prompt: Annotated[
+        str | None, Argument(metavar="[PROMPT]", help="Answer this, and exit. Piped text follows.")
+    ] = None,
+    system: Annotated[str | None, Option(help="A system prompt.")] = None,
+    temperature: Annotated[float, Option("--temperature", "--temp")] = 0.7,
+    seed: Annotated[int | None, Option(show_default="random")] = None,
+    max_tokens: Annotated[
+        int | None, Option("--max-tokens", "-n", show_default="until the context is full")
+    ] = None,
+    context_size: options.ContextSize = None,
+    threads: options.Threads = None,
+    quantize: options.Quantize = "q8_0",
+    runtime: options.Runtime = "auto",
+    gpu_layers: options.GpuLayers = 0,
+    tokenizer: options.Tokenizer = None,
+    chat_template: options.ChatTemplate = None,
+) -> None:
+    """Chat with a model in the terminal. A model with no chat template continues the text."""
+    if model and prompt is None and len(model.split()) > 1 and not _may_be_a_file(model):
+        model, prompt = None, model
+    is_chat = sys.stdin.isatty() and prompt is None
+    question = "" if is_chat else _question(prompt)
+    settings = LoadSettings(
+        context_size=context_size,
+        threads=threads,
+        quantize=quantize,
+        runtime=runtime,
+        gpu_layers=gpu_layers,
+        tokenizer=tokenizer,
+        chat_template=chat_template,
+        smartcontext=True,
+    )
+    loaded = load_model(model or DEFAULT_MODEL, settings)
+    with Model(loaded) as ready:
+        fields = {"temperature": temperature, "seed": seed, "max_tokens": max_tokens}
+        chat = _Chat(ready, system, fields, has_template=loaded.chat.source is not None)
+        if is_chat:
+            _note(f"{loaded.name}: {loaded.summary}\n{_KEYS}")
+            _converse(chat)
+        else:
+            chat.answer(question)
+
+
+def _may_be_a_file(text: str) -> bool:
+    with contextlib.suppress(OSError):  # a sentence can be too long for a name
+        return text.endswith((".gguf", ".safetensors", ".st")) or Path(text).expanduser().exists()
+    return False
+
+
+def _question(prompt: str | None) -> str:
+    try:
+        piped = "" if sys.stdin.isatty() else sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeError as error:
+        raise SaysoError("The piped input is not text in UTF-8.") from error
+    parts = (prompt or "", piped.replace("\r\n", "\n"))
+    if not (question := "\n\n".join(part.strip() for part in parts if part.strip())):
+        raise SaysoError("There is nothing to answer: give a PROMPT, or pipe one in.")
+    return question
+
+
+class _Chat:
+    def __init__(
+        self, model: Model, system: str | None, fields: dict[str, Any], has_template: bool
+    ) -> None:
+        if system and not has_template:
+            raise SaysoError("--system needs a chat template, and this model has none.")
+        self._model = model
+        self._opening = [{"role": "system", "content": system}] if system else []
+        self._fields = fields
+        self._has_template = has_template
+        self.turns: list[dict[str, str]] = []
+
+    def answer(self, question: str) -> Report | None:
+        """What was shown of an interrupted reply stays in the chat."""
+        asked = {"role": "user", "content": question}
+        # Earlier turns may be dropped, with a warning, but never a part of the question.
+        outputs = self._model.stream(
+            [*self._opening, *self.turns, asked] if self._has_template else question,
+            **self._fields,
+            truncation="auto" if self._has_template else "disabled",
+        )
+        reply = {"role": "assistant", "content": ""}
+        self.turns += [asked, reply]
+        report = None
+        try:
+            for output in outputs:
+                if output.reasoning and sys.stdout.isatty():
+                    secho(inert(output.reasoning, "\n\t"), nl=False, dim=True)
+                shown = inert(output.text, "\n\t") if sys.stdout.isatty() else output.text
+                print(shown, end="", flush=True)
+                reply["content"] += output.text
+                report = output.report
+        finally:
+            del outputs  # cancels it
+            echo()
+        if report:
+            _note_ending(report)
+        return report
+
+
+def _converse(chat: _Chat) -> None:
+    import readline  # noqa: F401 (gives input() editing and a history)
+
+    while True:
+        try:
+            line = input(">>> ").strip()
+            if line in ("/exit", "/quit", "/bye"):
+                return None
+            if line == "/clear":
+                chat.turns.clear()
+            elif line and (report := chat.answer(line)):
+                _note(str(report))
+        except EOFError:
+            return echo()
+        except KeyboardInterrupt:
+            echo()
+        except RequestError as error:
+            _note(str(error))
+
+
+def _note_ending(report: Report) -> None:
+    for warning in report.warnings:
+        _note(f"Warning: {warning.message}")
+    if report.stops[0].cause == "context_full":
+        _note(f"Warning: the reply was cut off, as the context of {report.limit} tokens is full.")
+
+
+def _note(text: str) -> None:
+    secho(inert(text, "\n"), err=True, dim=True)

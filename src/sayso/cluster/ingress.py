@@ -1,0 +1,68 @@
+"""Reads a request's body, so that it can be routed by what it says, and relays the response."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from ray.exceptions import RayError
+from ray.serve.handle import DeploymentHandle
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from sayso.cluster.placement import Placement, place
+from sayso.dialects.openai.errors import error_body, error_event
+from sayso.errors import RequestError
+from sayso.server.bodies import parse_body, receive_body
+from sayso.server.replies import refusal
+
+# An answer from any one replica would pass for the whole cluster's.
+_ABOUT_ONE_REPLICA = ("/metrics", "/slots")
+_FORWARDED = ("type", "method", "scheme", "path", "query_string", "headers", "client", "server")
+_LOST = RequestError(
+    "The replica that had this request has stopped: try again.", code="replica_lost", status=503
+)
+
+
+class Ingress:
+    def __init__(self, replicas: DeploymentHandle) -> None:
+        self._exchange = replicas.options(stream=True).exchange
+
+    async def __call__(self, request: Request) -> Response:
+        scope = {key: request.scope.get(key) for key in _FORWARDED}
+        try:
+            if (path := request.scope["path"].rstrip("/")) in _ABOUT_ONE_REPLICA:
+                message = f"{path} describes one server. For a cluster, use Ray Serve's metrics."
+                raise RequestError(message, code="not_in_a_cluster")
+            body = bytes(await receive_body(request))
+            address = request.client.host if request.client else ""
+            placement = await asyncio.to_thread(_place, path, body, address)
+            messages = self._exchange.remote(placement, scope, body)
+            start = await anext(messages)
+        except RequestError as error:
+            return refusal(error, error_body)
+        except RayError:
+            return refusal(_LOST, error_body)
+        is_events = (b"content-type", b"text/event-stream") in start["headers"]
+        response = StreamingResponse(_relay(messages, is_events), start["status"])
+        response.raw_headers = start["headers"]
+        return response
+
+
+def _place(path: str, body: bytes, address: str) -> Placement:
+    values = None
+    with contextlib.suppress(RequestError):  # the replica explains it, in the dialect's shape
+        values = parse_body(body)
+    return place(path, values, address)
+
+
+async def _relay(messages: Any, is_events: bool) -> AsyncIterator[bytes]:
+    try:
+        async for message in messages:
+            yield message["body"]
+    except RayError:
+        if not is_events:
+            raise  # which breaks the connection
+        yield error_event(_LOST)
+    finally:
+        messages.cancel()

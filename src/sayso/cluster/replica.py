@@ -1,0 +1,50 @@
+"""One whole server, which gets its requests from an ingress instead of from a socket."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+
+from ray import serve
+from starlette.types import Message, Scope
+
+from sayso.api.loading import load_model
+from sayso.cluster.placement import Placement
+from sayso.cluster.settings import ClusterSettings
+from sayso.server.app import create_app
+from sayso.server.logs import start_logging
+
+_log = logging.getLogger("sayso")
+
+
+class Replica:
+    def __init__(self, settings: ClusterSettings) -> None:
+        start_logging("text")
+        self._id = serve.get_replica_context().replica_id.unique_id
+        self._model = load_model(settings.model, settings.for_loading())
+        self._model.name = settings.alias or self._model.name
+        self._app = create_app([self._model], settings.for_server(self._id))
+        _log.info("Replica %s of %s: %s", self._id, self._model.name, self._model.summary)
+
+    def check_health(self) -> None:
+        """Serve replaces a replica in which this raises."""
+        if self._model.engine.failure:
+            raise self._model.engine.failure
+
+    async def exchange(
+        self, placement: Placement, scope: Scope, body: bytes
+    ) -> AsyncIterator[Message]:
+        """The ASGI messages of the response. `placement` is for the router."""
+        incoming: asyncio.Queue[Message] = asyncio.Queue()
+        outgoing: asyncio.Queue[Message] = asyncio.Queue()
+        incoming.put_nowait({"type": "http.request", "body": body})
+        serving = asyncio.create_task(self._app(scope, incoming.get, outgoing.put))
+        serving.add_done_callback(lambda _: outgoing.put_nowait({}))
+        try:
+            while message := await outgoing.get():
+                if "headers" in message:
+                    message["headers"].append((b"x-sayso-replica", self._id.encode()))
+                yield message
+            await serving
+        finally:
+            # If Serve has cancelled us, the server must hear that its client has left.
+            incoming.put_nowait({"type": "http.disconnect"})

@@ -1,0 +1,50 @@
+"""What `sayso cluster` is given, and what `args` holds in a Serve config file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import ByteSize, Field
+
+from sayso.api.fields import Fields
+from sayso.api.settings import DEFAULT_MODEL, LoadSettings, Quantization
+from sayso.server.access import is_local
+from sayso.server.settings import ServerSettings
+
+Positive = Annotated[int, Field(ge=1)]
+
+
+class ClusterSettings(Fields, extra="forbid"):
+    model: str = DEFAULT_MODEL
+    alias: str | None = None
+    replicas: Positive = 1
+    max_replicas: Positive | None = None  # turns on autoscaling
+    threads: Positive = 1  # for each replica, and the CPUs that Ray reserves for it
+
+    context_size: int | None = None
+    quantize: Quantization = "q8_0"
+    kv_memory: ByteSize | None = None
+    tokenizer: Path | None = None
+    chat_template: Path | None = None
+    speculation: bool = True
+    token_healing: bool = False
+    smartcontext: bool = False
+
+    host: str = "127.0.0.1"  # on which Serve listens
+    api_keys: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    allowed_origins: tuple[str, ...] = ()
+
+    @property
+    def most_replicas(self) -> int:
+        return max(self.replicas, self.max_replicas or 0)
+
+    def for_loading(self) -> LoadSettings:
+        names = type(self).model_fields.keys() & LoadSettings.__dataclass_fields__
+        return LoadSettings(**{name: getattr(self, name) for name in names})
+
+    def for_server(self, replica: str = "") -> ServerSettings:
+        return ServerSettings(
+            api_keys=self.api_keys,
+            allowed_origins=self.allowed_origins,
+            is_loopback=is_local(self.host) and self.host not in ("0.0.0.0", "::"),
+            replica=replica,
+        )

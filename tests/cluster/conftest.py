@@ -1,0 +1,32 @@
+"""A local Ray. `make test-cluster` runs these tests in a network namespace with only loopback."""
+
+import os
+import socket
+import sys
+
+import httpx2
+import pytest
+
+from tests.support.command import listening
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated():
+    """Ray looks for other machines and for cloud services, and must find none."""
+    interfaces = [name for _, name in socket.if_nameindex()]
+    if interfaces != ["lo"]:
+        pytest.exit(f"Run these with `make test-cluster`; here there is {interfaces}.", 1)
+    os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_OFFLINE": "1"}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    command = [sys.executable, "-m", "sayso", "cluster", "--replicas", 2, "-c", 2048, "--port", 0]
+    log = tmp_path_factory.mktemp("cluster") / "log"
+    with (
+        listening([*command, "--api-key", "key"], log) as server,
+        httpx2.Client(base_url=server.url, timeout=120, headers={"x-api-key": "key"}) as http,
+    ):
+        http.log = log.read_text
+        yield http
+    assert server.process.returncode == 0
