@@ -15,7 +15,7 @@ test: $(VENV)/.test
 	$(BIN)/python -m pytest $(ARGS)
 
 # Real client libraries against a real server. SAYSO_PYTHON runs the server instead of .venv.
-test-clients: $(VENV)-clients/.installed $(if $(SAYSO_PYTHON),,$(VENV)/.built)
+test-clients: $(VENV)-clients/.installed $(VENV)-fastchat/.installed $(if $(SAYSO_PYTHON),,$(VENV)/.built)
 	SAYSO_PYTHON="$(or $(SAYSO_PYTHON),$(abspath $(BIN)/python))" $(VENV)-clients/bin/python -m pytest tests/clients $(ARGS)
 
 # An environment of their own keeps the clients' pins apart from the server's.
@@ -23,6 +23,12 @@ $(VENV)-clients/.installed: tests/clients/requirements.txt tests/clients/require
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r tests/clients/requirements.txt
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --no-deps -r tests/clients/requirements-no-deps.txt
+	@touch $@
+
+# FastChat's servers stream only under pydantic 1.
+$(VENV)-fastchat/.installed: tests/clients/requirements-fastchat.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
 	@touch $@
 
 # The first run compiles libllama, which takes about ten minutes; pip keeps the wheel.
@@ -58,16 +64,16 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(KERNELS)
+	$(BIN)/clang-format --dry-run --Werror $(KERNELS) bench/limits.cpp
 	$(BIN)/lint-imports
 
 format: $(VENV)/.lint
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
-	$(BIN)/clang-format -i $(KERNELS)
+	$(BIN)/clang-format -i $(KERNELS) bench/limits.cpp
 
 clean:
-	rm -rf $(VENV) build
+	rm -rf $(VENV) $(VENV)-clients $(VENV)-fastchat build
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sayso needs Python 3.11 or newer: make PYTHON=python3.11")'

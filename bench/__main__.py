@@ -6,7 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
-from bench import facts, results
+from bench import ceilings, facts, openvino_peer, results
 from bench.contest import Lineup, measure
 from bench.errors import BenchError
 from bench.workloads import WORKLOADS, Workload
@@ -17,7 +17,11 @@ def main() -> int:
     # By default SIGTERM skips the clean-up, and would leave the servers running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     lineup = Lineup(
-        model=args.model, threads=args.threads, llama_server=args.peer, score_python=args.score_peer
+        model=args.model,
+        threads=args.threads,
+        peer_program=args.peer,
+        score_python=args.score_peer,
+        openvino=args.openvino,
     )
     about = facts.gather(lineup)
     found: list[results.Result] = []
@@ -30,6 +34,8 @@ def main() -> int:
             failures.append(f"FAILED {workload.name}: {error}")
             print(failures[-1], *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         else:
+            if workload.name in ("decode", "prefill"):  # at once, as the machine's speed drifts
+                about |= ceilings.share(args.model, args.threads, found[-1])
             # After every workload, so that an interrupted run keeps its trials.
             if args.json:
                 args.json.write_text(results.to_json(about, found))
@@ -42,6 +48,12 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("model", type=_file, help="the GGUF file that every server loads")
     add("--peer", type=_program, required=True, metavar="PATH", help="llama-server")
+    add(
+        "--openvino",
+        type=Path,
+        metavar="FOLDER",
+        help="race this exported model instead; --peer is then a Python with openvino_genai",
+    )
     add("--score-peer", type=_program, metavar="PATH", help="a Python with llama_cpp.server")
     add("--workloads", type=_workloads, metavar="A,B", help=f"default: {', '.join(WORKLOADS)}")
     add("--rounds", type=_positive, metavar="N", help="default: 3, and 1 for score")
@@ -58,13 +70,15 @@ def parse_arguments() -> argparse.Namespace:
     if args.workloads is None:
         args.workloads = [each for each in WORKLOADS.values() if _has_peer(each, args)]
     elif not all(_has_peer(each, args) for each in args.workloads):
-        parser.error("score needs --score-peer, since llama-server cannot score a prompt")
+        parser.error("score needs --score-peer, and OpenVINO runs only decode, prefill and crowd")
     if args.json and not args.json.parent.is_dir():
         parser.error(f"{args.json.parent} is not a folder")
     return args
 
 
 def _has_peer(workload: Workload, args: argparse.Namespace) -> bool:
+    if args.openvino:
+        return workload.name in openvino_peer.WORKLOADS
     return args.score_peer is not None or not workload.needs_echo
 
 

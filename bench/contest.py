@@ -2,10 +2,11 @@
 
 import sys
 import time
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import servers
+from bench import openvino_peer, servers
 from bench.calls import Call, Unit
 from bench.client import PATIENCE_SECONDS, Client, Timing, TooSlowError
 from bench.errors import BenchError
@@ -16,6 +17,8 @@ from bench.workloads import Round, Workload, warm_up
 # Worker threads spin for a moment after a reply, which would be taken from the other server.
 SETTLE_SECONDS = 0.25
 
+Contender = Client | openvino_peer.Pipeline
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Lineup:
@@ -23,19 +26,22 @@ class Lineup:
 
     model: Path
     threads: int
-    llama_server: Path
+    peer_program: Path  # llama-server, or with `openvino` a Python that has it
     score_python: Path | None
+    openvino: Path | None  # an exported model
 
     def sayso(self, workload: Workload) -> servers.Server:
         return servers.sayso(self.model, self.threads, workload.context)
 
-    def peer(self, workload: Workload, settings: str) -> servers.Server:
+    def peer(self, workload: Workload, settings: str) -> AbstractContextManager[Contender]:
+        if self.openvino:
+            return openvino_peer.running(self.peer_program, self.openvino, self.threads)
         given = (self.model, self.threads, workload.context, settings)
         if not workload.needs_echo:
-            return servers.llama_server(self.llama_server, *given)
+            return servers.running(servers.llama_server(self.peer_program, *given))
         if self.score_python is None:
             raise BenchError("This workload needs --score-peer.")
-        return servers.llama_cpp_python(self.score_python, *given)
+        return servers.running(servers.llama_cpp_python(self.score_python, *given))
 
 
 def measure(lineup: Lineup, workload: Workload, rounds: int, settings: str | None) -> Result:
@@ -44,10 +50,12 @@ def measure(lineup: Lineup, workload: Workload, rounds: int, settings: str | Non
     with servers.running(lineup.sayso(workload)) as sayso:
         prose = Prose(sayso.count_tokens)
         opener = warm_up(prose)
-        if settings is None:
+        if lineup.openvino:
+            settings = openvino_peer.SETTINGS
+        elif settings is None:
             trial = _try_candidates(lineup, workload, opener, workload.build(prose))
             settings = max(trial, key=lambda candidate: trial[candidate] or 0)
-        with servers.running(lineup.peer(workload, settings)) as peer:
+        with lineup.peer(workload, settings) as peer:
             plan = [workload.build(prose) for _ in range(rounds)]
             rates = _alternate((sayso, peer), workload, opener, plan)
     return Result(
@@ -70,7 +78,7 @@ def _try_candidates(
         return trial
     fastest = PATIENCE_SECONDS
     for settings in trial:
-        with servers.running(lineup.peer(workload, settings)) as peer:
+        with lineup.peer(workload, settings) as peer:
             peer.run([opener], Unit.OUTPUT_TOKENS)
             try:
                 timing = _play(peer, round_, workload.unit, patience=fastest)
@@ -84,9 +92,9 @@ def _try_candidates(
 
 
 def _alternate(
-    clients: tuple[Client, Client], workload: Workload, opener: Call, plan: list[Round]
-) -> dict[Client, list[float]]:
-    rates: dict[Client, list[float]] = {client: [] for client in clients}
+    clients: tuple[Contender, Contender], workload: Workload, opener: Call, plan: list[Round]
+) -> dict[Contender, list[float]]:
+    rates: dict[Contender, list[float]] = {client: [] for client in clients}
     for client in clients:
         client.run([opener], Unit.OUTPUT_TOKENS)
     for number, round_ in enumerate(plan, start=1):
@@ -98,7 +106,9 @@ def _alternate(
     return rates
 
 
-def _play(client: Client, round_: Round, unit: Unit, patience: float = PATIENCE_SECONDS) -> Timing:
+def _play(
+    client: Contender, round_: Round, unit: Unit, patience: float = PATIENCE_SECONDS
+) -> Timing:
     client.run(round_.untimed, unit)
     time.sleep(SETTLE_SECONDS)
     return client.run(round_.calls, unit, round_.users, patience)

@@ -10,6 +10,7 @@ from pathlib import Path
 from bench.contest import Lineup
 
 UNKNOWN = "unknown"
+VARIABLES = ("SAYSO_ISA", "SAYSO_RUNTIME", "SAYSO_SPECULATION")
 VECTOR_FLAGS = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "amx_int8", "asimddp", "i8mm")
 
 
@@ -21,20 +22,21 @@ def usable_cores() -> int:
 
 def gather(lineup: Lineup) -> dict[str, str]:
     commit = _output("git", "-C", Path(__file__).parent, "describe", "--always", "--dirty")
-    banner = re.search(r"version: (.+)", _output(lineup.llama_server, "--version"))
     facts = {
         "Model": lineup.model.name,
         "CPU": _cpu(),
         "Threads": f"{lineup.threads}, on {usable_cores()} cores",
         "System": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         "sayso": f"{_package_version(sys.executable, 'sayso')}, commit {commit}",
-        "llama-server": banner[1] if banner else UNKNOWN,
     }
+    if lineup.openvino:
+        facts["OpenVINO GenAI"] = _package_version(lineup.peer_program, "openvino-genai")
+    else:
+        banner = re.search(r"version: (.+)", _output(lineup.peer_program, "--version"))
+        facts["llama-server"] = banner[1] if banner else UNKNOWN
     if lineup.score_python:
         facts["llama-cpp-python"] = _package_version(lineup.score_python, "llama-cpp-python")
-    if isa := os.environ.get("SAYSO_ISA"):
-        facts["SAYSO_ISA"] = isa
-    return facts
+    return facts | {name: os.environ[name] for name in VARIABLES if name in os.environ}
 
 
 def _cpu() -> str:

@@ -52,7 +52,7 @@ def _sampling(prompt: str) -> dict[str, object]:
     return {**SAMPLING, "seed": zlib.crc32(prompt.encode()) >> 1}
 
 
-def _completion(prose: Prose, prompt: str, tokens: int, n: int = 1, **fields: object) -> Call:
+def completion(prose: Prose, prompt: str, tokens: int, n: int = 1, **fields: object) -> Call:
     body = {"prompt": prompt, "max_tokens": tokens, "n": n, "ignore_eos": True}
     return Call(
         body=body | _sampling(prompt) | fields,
@@ -67,42 +67,42 @@ def warm_up(prose: Prose) -> Call:
 
 
 def decode(prose: Prose) -> Round:
-    return Round((_completion(prose, prose.passage(30), 256),))
+    return Round((completion(prose, prose.passage(30), 256),))
 
 
 def stream(prose: Prose) -> Round:
     options = {"include_usage": True}
-    return Round((_completion(prose, prose.passage(30), 256, stream=True, stream_options=options),))
+    return Round((completion(prose, prose.passage(30), 256, stream=True, stream_options=options),))
 
 
 def deep(prose: Prose) -> Round:
     prompt = prose.passage(4000)
-    call = _completion(prose, prompt, 64)
+    call = completion(prose, prompt, 64)
     # A server needs the last prompt token's logits again, and may recompute a few more.
     cached = replace(call, cached_tokens=call.prompt_tokens - 16)
-    return Round((cached,), untimed=(_completion(prose, prompt, 1),))
+    return Round((cached,), untimed=(completion(prose, prompt, 1),))
 
 
 def prefill(prose: Prose) -> Round:
-    return Round((_completion(prose, prose.passage(2000), 1),))
+    return Round((completion(prose, prose.passage(2000), 1),))
 
 
 def crowd(prose: Prose) -> Round:
-    return Round(tuple(_completion(prose, prose.passage(200), 96) for _ in range(16)), users=16)
+    return Round(tuple(completion(prose, prose.passage(200), 96) for _ in range(16)), users=16)
 
 
 def shared(prose: Prose) -> Round:
     preamble = prose.passage(1000)
     prompts = [f"{preamble}\n\n{prose.passage(12)}" for _ in range(16)]
-    return Round(tuple(_completion(prose, prompt, 32) for prompt in prompts), users=16)
+    return Round(tuple(completion(prose, prompt, 32) for prompt in prompts), users=16)
 
 
 def fanout(prose: Prose) -> Round:
-    return Round((_completion(prose, prose.passage(500), 64, n=8),))
+    return Round((completion(prose, prose.passage(500), 64, n=8),))
 
 
 def logprobs(prose: Prose) -> Round:
-    call = _completion(prose, prose.passage(30), 128, top_k=0, logprobs=5)
+    call = completion(prose, prose.passage(30), 128, top_k=0, logprobs=5)
     # llama-server lists no entry for a token that ends inside a character.
     return Round((replace(call, logprobs=96),))
 
@@ -129,7 +129,7 @@ def _review(passage: str) -> Call:
 def edit(prose: Prose) -> Round:
     passage = prose.passage(200)
     opening = " ".join(passage.split()[:16])
-    return Round((_completion(prose, f"{passage}\n\n{opening}", 160, temperature=0),))
+    return Round((completion(prose, f"{passage}\n\n{opening}", 160, temperature=0),))
 
 
 def score(prose: Prose) -> Round:

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import signal
@@ -5,14 +6,18 @@ import socket
 import subprocess
 import sys
 
+import httpx2
 import pytest
 from openai import OpenAI
 
-COMMAND = [sys.executable, "-m", "sayso"]
+from tests.support.command import SAYSO, listening
+from tests.support.serving import ok
+
+LONG = {"prompt": "a", "max_tokens": 1000, "n": 8, "ignore_eos": True, "stream": True}
 
 
 def failure(*arguments, **environment):
-    command = [*COMMAND, *map(str, arguments)]
+    command = [*SAYSO, *map(str, arguments)]
     done = subprocess.run(
         command, capture_output=True, text=True, env=os.environ | environment, timeout=120
     )
@@ -22,7 +27,7 @@ def failure(*arguments, **environment):
 
 
 def test_serve_says_what_it_does_streams_a_chat_and_stops_on_ctrl_c(smollm_folder):
-    command = [*COMMAND, "serve", "--port", "0", "-c", "512", "-t", "2"]
+    command = [*SAYSO, "serve", "--port", "0", "-c", "512", "-t", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             said = ""
@@ -45,6 +50,39 @@ def test_serve_says_what_it_does_streams_a_chat_and_stops_on_ctrl_c(smollm_folde
     )
     assert "Paris" in answer
     assert "ended by end token" in log and "Traceback" not in log
+
+
+@pytest.mark.parametrize(
+    ("number", "ending"), [(signal.SIGTERM, "[DONE]"), (signal.SIGINT, "has been closed")]
+)
+def test_sigterm_lets_a_request_finish_and_ctrl_c_does_not(tiny_folder, tmp_path, number, ending):
+    with listening([*SAYSO, "serve", tiny_folder, "--port", 0], tmp_path / "log") as server:
+        with httpx2.stream("POST", f"{server.url}/v1/completions", json=LONG) as response:
+            server.process.send_signal(number)
+            last = [line for line in response.iter_lines() if line][-1]
+
+        assert ending in last
+        assert server.process.wait(30) == 0
+
+
+def test_llama_servers_flags_the_environment_and_the_json_log(tiny_folder, tmp_path):
+    keys, log = tmp_path / "keys", tmp_path / "log"
+    keys.write_bytes("\ufeffone \r\n\r\ntwo\r\n".encode())
+    flags = ["-m", tiny_folder, "-c", 256, "-t", 1, "-np", 3, "-ngl", 99, "--alias", "a", "--jinja"]
+    variables = {"SAYSO_PORT": "0", "SAYSO_LOG_FORMAT": "json", "SAYSO_API_KEY_FILE": str(keys)}
+    with (
+        listening([*SAYSO, "serve", *flags], log, **variables) as server,
+        httpx2.Client(base_url=server.url, headers={"x-api-key": "one"}) as http,
+    ):
+        properties = ok(http.get("/props"))
+        reply = http.post("/completion", json={"prompt": "a secret", "n_predict": 2})
+        assert http.get("/props", headers={"x-api-key": ""}).status_code == 401
+
+    assert [properties[key] for key in ("n_ctx", "total_slots", "model_alias")] == [256, 3, "a"]
+    entries = [json.loads(line) for line in log.read_text().splitlines()]
+    [entry] = [e for e in entries if e.get("request_id") == reply.headers["x-request-id"]]
+    assert entry["context"] == reply.json()["sayso"]["context"]
+    assert "Running on the CPU" in log.read_text() and "secret" not in log.read_text()
 
 
 def test_a_busy_port_is_one_sentence():

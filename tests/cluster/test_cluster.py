@@ -49,6 +49,7 @@ def test_a_stream_arrives_as_it_is_made_and_a_disconnect_cancels_it(cluster):
 
     wait_until(lambda: re.search("leaver: .* ended by", cluster.log()))
     assert re.search("leaver: .* ended by cancelled", cluster.log())
+    assert "Traceback" not in cluster.log()
 
 
 def test_kobolds_check_and_abort_reach_the_generation(cluster):

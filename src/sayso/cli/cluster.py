@@ -1,6 +1,7 @@
 """sayso cluster"""
 
 import logging
+import os
 import signal
 import threading
 from importlib.util import find_spec
@@ -79,6 +80,7 @@ def cluster(
         url, port = url_of(listener), listener.getsockname()[1]
     if address is None:
         inspect_model(settings.model, settings.for_loading())
+    os.environ.setdefault("RAY_DEDUP_LOGS", "0")  # read at import; it would hide requests
     from sayso.cluster.launch import running
 
     with running(settings, address, port):

@@ -43,6 +43,8 @@ class Ingress:
             return refusal(error, error_body)
         except RayError:
             return refusal(_LOST, error_body)
+        # Serve cancels us on a disconnect. With this version, Starlette does not listen as well.
+        request.scope["asgi"] = {"spec_version": "2.4"}
         is_events = (b"content-type", b"text/event-stream") in start["headers"]
         response = StreamingResponse(_relay(messages, is_events), start["status"])
         response.raw_headers = start["headers"]
