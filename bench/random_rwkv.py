@@ -103,6 +103,8 @@ def _as_gguf_has_them(tensors: Tensors, layers: int) -> Tensors:
         tensors[f"{att}.r_k"] = tensors[f"{att}.r_k"].reshape(-1)
         for name in (f"{att}.{letter}{step}" for letter in RANKS for step in "12"):
             tensors[name] = tensors[name].T
+    for step in "12":  # unused, but llama.cpp's converter fills them in like this
+        tensors[f"blocks.0.att.v{step}"] = tensors[f"blocks.0.att.a{step}"]
     renamed = {}
     for name, values in tensors.items():
         for ours, theirs in _GGUF_NAMES.items():

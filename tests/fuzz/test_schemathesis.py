@@ -1,31 +1,23 @@
 """Requests generated from our own OpenAPI description, sound and unsound."""
 
-import pytest
-import schemathesis
-from hypothesis import HealthCheck, settings
-from schemathesis.checks import not_a_server_error
+import subprocess
+import sys
+from pathlib import Path
 
-from sayso.api.loading import LoadSettings, load_model
+from sayso.api.loading import LoadSettings, load_models
 from tests.support.serving import serving
 
+SECOND_SPELLINGS = r"^/(api/latest|api/oai/v1|chat|responses|completions|embeddings)"
 
-@pytest.fixture(scope="module")
-def description(tiny_folder):
+
+def test_no_request_gets_a_server_error_or_hangs(tiny_folder, tmp_path):
     # A small context bounds the work that any request can ask for.
-    model = load_model(tiny_folder, LoadSettings(context_size=48, threads=1))
-    with serving(model) as url:
-        yield schemathesis.openapi.from_url(f"{url}/openapi.json")
-    assert model.engine.failure is None
-    model.engine.close()
+    settings = LoadSettings(context_size=48, threads=1)
+    with load_models([tiny_folder], settings) as [model], serving(model) as url:
+        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json"]
+        command += ["--checks=not_a_server_error", "--phases=fuzzing", "--mode=all"]
+        command += ["--seed=1", "--max-examples=40", "--request-timeout=60"]
+        command += [f"--exclude-path-regex={SECOND_SPELLINGS}", "--suppress-health-check=all"]
 
-
-# The others are second spellings of these.
-schema = schemathesis.pytest.from_fixture("description").exclude(
-    path_regex=r"^/(api/latest|api/oai/v1|chat|responses|completions|embeddings)"
-)
-
-
-@schema.parametrize()
-@settings(max_examples=25, suppress_health_check=list(HealthCheck))
-def test_no_request_gets_a_server_error(case):
-    case.call_and_validate(checks=[not_a_server_error], timeout=60)
+        assert subprocess.run(command, cwd=tmp_path).returncode == 0
+        assert model.engine.failure is None

@@ -47,10 +47,12 @@ class StatePool:
         self._open: list[StateMemory] = []
         self._indexes: dict[str, PrefixIndex[_Snapshot]] = {}
         self._by_age: OrderedDict[_Snapshot, None] = OrderedDict()
+        # Those that have been reused go last, or a crowd's own snapshots would push out its prefix.
+        self._proven: OrderedDict[_Snapshot, None] = OrderedDict()
 
     @property
     def available(self) -> int:
-        return len(self._free) + len(self._by_age)
+        return len(self._free) + len(self._by_age) + len(self._proven)
 
     def cached(self, tokens: Sequence[int], salt: str) -> int:
         """Also asks the sequences that are computing these tokens to leave a snapshot."""
@@ -71,7 +73,7 @@ class StatePool:
         parting = index.closest(tuple(tokens[:-1]))[1]
         marks = {at for at in (parting, *ends[:1], *ends[-2:]) if at >= start + _WORTH_KEEPING}
         if source:
-            self._by_age.move_to_end(source)
+            self._prove(source)
         # If taking a slot evicts the source itself, its contents are still there.
         slot = self._take()
         if source:
@@ -86,7 +88,7 @@ class StatePool:
     def snapshots(self, memory: StateMemory, count: int) -> list[tuple[int, int]]:
         """For the next `count` tokens: after how many of them to copy the state, and where to."""
         due = sorted(at for at in memory.marks if memory.length < at <= memory.length + count)
-        memory.taking = [(at, self._take()) for at in due[: self.available]]
+        memory.taking = [(at, self._take()) for at in due[: self.available - len(self._proven)]]
         return [(at - memory.length, slot) for at, slot in memory.taking]
 
     def commit(self, memory: StateMemory, length: int) -> None:
@@ -111,10 +113,16 @@ class StatePool:
         index.add(snapshot := _Snapshot(tokens, salt, slot))
         self._by_age[snapshot] = None
 
+    def _prove(self, snapshot: _Snapshot) -> None:
+        del (self._by_age if snapshot in self._by_age else self._proven)[snapshot]
+        self._proven[snapshot] = None
+        if len(self._proven) > self.size // 2:
+            self._by_age[self._proven.popitem(last=False)[0]] = None
+
     def _take(self) -> int:
         if self._free:
             return self._free.pop()
-        oldest, _ = self._by_age.popitem(last=False)
+        oldest, _ = (self._by_age or self._proven).popitem(last=False)
         self._indexes[oldest.salt].remove(oldest)
         if not self._indexes[oldest.salt].entries:
             del self._indexes[oldest.salt]

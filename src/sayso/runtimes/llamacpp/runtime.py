@@ -18,7 +18,7 @@ _SEQUENCES = 32
 # libllama allocates these at once, so there are fewer than the native runtime would allow.
 _USUAL_CELLS = 8192
 _STATES = 24
-_HYBRID_STATES = 4  # each may fill a context of its own
+_HYBRID_STATES = 8  # each may fill a context of its own
 
 
 class LlamaCppRuntime(PooledRuntime):
@@ -62,7 +62,8 @@ class LlamaCppRuntime(PooledRuntime):
             vocabulary_size=model.vocabulary_size,
             max_rows=max_rows,
             max_logits=96,
-            max_sequences=sequences,
+            # A quarter of the states are left for snapshots.
+            max_sequences=sequences - sequences // 4 * model.has_state,
             exact=False,
             takes_drafts=not model.has_state,
             causal=causal,
