@@ -66,7 +66,7 @@ def test_a_stream_of_chinese_repeats_nothing(fastchat, post, limit):
     streamed = "".join(chunk.choices[0].text for chunk in chunks)
 
     assert streamed == post("/v1/completions", **fields)["choices"][0]["text"].rstrip("\ufffd")
-    assert streamed.startswith(CHINESE[:4])
+    assert streamed.startswith("龘") and "\ufffd" not in streamed  # a character of three tokens
 
 
 def test_embeddings_and_token_checks_pass_through(fastchat):

@@ -9,7 +9,20 @@ from sayso.api.loading import LoadSettings, load_models
 from tests.support.data import QUESTION, TOOLS
 from tests.support.serving import ok, serving
 
-TEXTS = ["", " ", "a ", "\0", "\n", "🦩龘", "<|im_end|>", "{{[INPUT]}}", "[a-z]+", "{}", "-1", "a " * 40]
+TEXTS = [
+    "",
+    " ",
+    "a ",
+    "\0",
+    "\n",
+    "🦩龘",
+    "<|im_end|>",
+    "{{[INPUT]}}",
+    "[a-z]+",
+    "{}",
+    "-1",
+    "a " * 40,
+]
 CHAT = {"messages": QUESTION, "max_tokens": 6}
 SOUND = {
     "/v1/completions": [{"prompt": "a b"}, {"prompt": "a b ", "max_length": 6, "rep_pen": 1.1}],
@@ -24,8 +37,16 @@ SOUND = {
     "/worker_generate_stream": [{"prompt": "a b", "max_new_tokens": 6}],
 }
 GRAMMARS = [
-    ("/completion", "grammar", 'root ::= (word | "\\x41\\U0001F9A9"){1,3} [^a-c\\]]?\nword ::= .+ # c'),
-    ("/api/oai/completions", "bnf_schema", "start ::= {'a' | word} [\"b\"]; word ::= #'[a-z]+'; (* c *)"),
+    (
+        "/completion",
+        "grammar",
+        'root ::= (word | "\\x41\\U0001F9A9"){1,3} [^a-c\\]]?\nword ::= .+ # c',
+    ),
+    (
+        "/api/oai/completions",
+        "bnf_schema",
+        "start ::= {'a' | word} [\"b\"]; word ::= #'[a-z]+'; (* c *)",
+    ),
 ]
 
 

@@ -9,18 +9,11 @@ import numpy as np
 import pytest
 
 import sayso
-from sayso.weights.folder import read_folder
 from tests.support import tiny
 from tests.support.data import MONTHS, QUESTION, STORY, long_text
 from tests.support.serving import events, joined, serving, text, wait_until
 
 CONTEXT = 512
-
-
-def write_smollm(path, folder):
-    checkpoint = read_folder(folder)
-    weights = {name: tensor.floats() for name, tensor in checkpoint.tensors.items()}
-    return tiny.write_gguf(path, folder, weights=weights, config=checkpoint.settings)
 
 
 def write_unusual(path, folder, architecture):
@@ -68,7 +61,7 @@ def write_unusual(path, folder, architecture):
 def file_of(tmp_path_factory, smollm_folder, rwkv_files):
     folder = tmp_path_factory.mktemp("contract")
     writers = {
-        "smollm": lambda path: write_smollm(path, smollm_folder),
+        "smollm": lambda path: tiny.write_trained_gguf(path, smollm_folder),
         "tiny": lambda path: tiny.write_gguf(path, smollm_folder, "F32"),
         "experts": lambda path: write_unusual(path, smollm_folder, "llama"),
         "hybrid": lambda path: write_unusual(path, smollm_folder, "lfm2"),

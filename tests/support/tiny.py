@@ -7,6 +7,8 @@ import gguf
 import numpy as np
 from safetensors.numpy import save_file
 
+from sayso.weights.folder import read_folder
+
 CONFIG = {
     "model_type": "llama",
     "hidden_size": 64,
@@ -97,6 +99,12 @@ def finish(writer, path):
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def write_trained_gguf(path, folder):
+    checkpoint = read_folder(folder)
+    weights = {name: tensor.floats() for name, tensor in checkpoint.tensors.items()}
+    return write_gguf(path, folder, weights=weights, config=checkpoint.settings)
 
 
 def add_vocabulary(writer, folder):

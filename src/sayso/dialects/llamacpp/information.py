@@ -27,7 +27,8 @@ async def properties(call: Call, body: None) -> Json:
     return {
         "default_generation_settings": {
             "n_ctx": model.traits.context_size,
-            "params": LlamaOptions.read({}).settings(),
+            "params": LlamaOptions.read({}).settings()
+            | dict.fromkeys(("stream", "timings_per_token"), False),
         },
         "n_ctx": model.traits.context_size,  # KoboldCpp's place for it
         "total_slots": model.engine.places,

@@ -17,6 +17,7 @@ from sayso.sampling.grammar import Grammar
 
 _RANDOM_SEED = 2**32 - 1
 _OWN_NAMES = {"repetition_penalty": "repeat_penalty"}
+_OWN_SAMPLERS = {"typical_p": "typ_p"}
 _REPEATED = (
     *(name for name in SamplingOptions.model_fields if name != "samplers"),
     *("stop", "n_keep", "n_discard", "ignore_eos", "grammar"),
@@ -97,12 +98,15 @@ class LlamaOptions(FrontEndOptions, CompletionOptions):
     def settings(self, seed: int | None = None) -> Json:
         """The effective settings, under llama.cpp's names."""
         limit = -1 if self.max_tokens is None else self.max_tokens
+        idle = {"top_a", "tfs"} - self.model_fields_set  # llama.cpp has neither
         return {_OWN_NAMES.get(name, name): getattr(self, name) for name in _REPEATED} | {
             "seed": _RANDOM_SEED if seed is None else seed,
             "n_predict": limit,
             "max_tokens": limit,
             "n_probs": self.logprobs or 0,
-            "samplers": self.order(),
+            "samplers": [
+                _OWN_SAMPLERS.get(name, name) for name in self.order() if name not in idle
+            ],
             "post_sampling_probs": False,
             "lora": [],
         }
