@@ -1,53 +1,87 @@
-"""Guessing a sequence's next tokens from the last place where it said the same thing."""
+"""Guessing a sequence's next tokens from the last place where it said the same thing.
 
-from array import array
+A guess is worth computing if its chance of being right is above the price of its row. Both are
+learned as the work goes on. They may follow the clock, since a draft changes no result.
+"""
 
-_KEY_TOKENS = (8, 4, 3)  # the longer the match, the better the guess
+from bisect import bisect_right
+
+# How often a match of at least so many tokens foretold the next one, in SmolLM2's sampled text.
+_USUAL_CHANCES = {1: 0.16, 2: 0.33, 3: 0.42, 4: 0.55, 8: 0.85, 16: 0.95}
+_MATCHES = tuple(_USUAL_CHANCES)
 _LONGEST = 32
-_LONGEST_PAUSE = 32
 _SEARCHED_TOKENS = 32768
+_LEARNING_RATE = 0.05
+# With more sequences than this, a step is bound by arithmetic, and no row is cheap.
+LARGEST_BATCH = 12
+
+
+def _grade(matched: int) -> int:
+    return _MATCHES[bisect_right(_MATCHES, matched) - 1]
 
 
 class PromptLookup:
-    """Drafts grow while they are right, and pause for longer each time that they are wrong."""
+    def __init__(self) -> None:
+        self._text = ""  # a character for each token, since strings are quick to search
+        self._chances = dict(_USUAL_CHANCES)
+        self._guess: list[int] = []
+        self._matched = 0
+
+    def propose(self, tokens: list[int], limit: int, price: float) -> list[int]:
+        fresh = tokens[len(self._text) :]
+        self._learn(fresh)
+        self._text += "".join(map(chr, fresh))
+        self._matched, following = self._look_up()
+        self._guess = tokens[following : following + _LONGEST]
+        if self._guess:  # if it runs into the present, it is taken to go round again
+            self._guess = (self._guess * (_LONGEST // len(self._guess) + 1))[:_LONGEST]
+        chance, count = 1.0, 0
+        while count < min(limit, len(self._guess)):
+            chance *= self._chances[_grade(self._matched + count)]
+            if chance <= price:
+                break
+            count += 1
+        return self._guess[:count]
+
+    def _learn(self, made: list[int]) -> None:
+        """Also from a guess that was not worth computing."""
+        for offset, (token, guessed) in enumerate(zip(made, self._guess, strict=False)):
+            grade = _grade(self._matched + offset)
+            self._chances[grade] += _LEARNING_RATE * ((token == guessed) - self._chances[grade])
+            if token != guessed:
+                return
+
+    def _look_up(self) -> tuple[int, int]:
+        """The length of the longest match, and the position after its latest occurrence."""
+        text = self._text
+        earliest = max(0, len(text) - _SEARCHED_TOKENS)
+        best, end = (0, len(text)), len(text) - 1
+        for size in _MATCHES:
+            if (found := text.rfind(text[-size:], earliest, end)) < 0:
+                break
+            end = found + size
+            best = size, end
+        return best
+
+
+class RowPrices:
+    """For each size of batch: the time that a drafted row adds, as a share of a token's time."""
 
     def __init__(self) -> None:
-        self._packed = bytearray()
-        self._length = 2
-        self._guess: list[int] = []
-        self._guessed_at = 0
-        self._pause = 0
-        self._resume_at = 0
+        self._plain_seconds: dict[int, float] = {}
+        self._prices = {batch: min(0.1 * batch, 0.9) for batch in range(1, LARGEST_BATCH + 1)}
 
-    def propose(self, tokens: list[int], limit: int) -> list[int]:
-        self._learn(tokens)
-        self._packed += array("i", tokens[len(self._packed) // 4 :]).tobytes()
-        self._guess, self._guessed_at = [], len(tokens)
-        if len(tokens) >= self._resume_at and limit > 0:
-            self._guess = self._look_up(tokens, min(limit, self._length))
-        return list(self._guess)
+    def of(self, batch: int) -> float:
+        # Within these bounds, so that there are always steps of both kinds to learn from.
+        return min(max(self._prices[batch], 0.05), 0.9)
 
-    def _learn(self, tokens: list[int]) -> None:
-        if not self._guess:
+    def record(self, batch: int, drafted: int, seconds: float) -> None:
+        """Of a step that had no prefill."""
+        if batch not in self._prices:
             return
-        made = tokens[self._guessed_at :]
-        if made[: len(self._guess)] == self._guess:
-            self._length, self._pause = min(2 * self._length + 1, _LONGEST), 0
-        else:
-            self._length = max(2, len(made))
-            if made[:1] != self._guess[:1]:
-                self._resume_at = len(tokens) + self._pause
-                self._pause = min(2 * self._pause + 1, _LONGEST_PAUSE)
-
-    def _look_up(self, tokens: list[int], count: int) -> list[int]:
-        packed = self._packed
-        earliest = max(0, len(packed) - 4 * _SEARCHED_TOKENS)
-        for size in _KEY_TOKENS:
-            key, end = packed[-4 * size :], len(packed) - 4
-            while (found := packed.rfind(key, earliest, end)) > 0 and found % 4:
-                end = found + len(key) - 1
-            if found >= 0:
-                # If what followed runs into the present, it is taken to go round again.
-                following = tokens[found // 4 + size :][:count]
-                return (following * (count // len(following) + 1))[:count]
-        return []
+        plain = self._plain_seconds.get(batch)
+        if not drafted:
+            self._plain_seconds[batch] = 0.7 * (plain or seconds) + 0.3 * seconds
+        elif plain:
+            price = min(max((seconds / plain - 1) * batch / drafted, -0.5), 1.5)
+            self._prices[batch] += _LEARNING_RATE * (price - self._prices[batch])

@@ -11,6 +11,7 @@ from typing import Any
 from sayso._kernels import Processor
 from sayso.engine.choice import Choice
 from sayso.engine.decoding import Isolated, sample, score_prompt
+from sayso.engine.drafts import LARGEST_BATCH, RowPrices
 from sayso.engine.embedding import Embedding
 from sayso.engine.job import Job, wake_readers
 from sayso.engine.request import Request
@@ -25,9 +26,6 @@ from sayso.text.transcript import Score
 from sayso.text.vocabulary import Vocabulary
 
 _log = logging.getLogger("sayso.engine")
-
-# A step costs little more with this many rows than with one, since it waits for memory anyway.
-_CHEAP_ROWS = 8
 
 
 class Engine:
@@ -48,6 +46,7 @@ class Engine:
         self._compiler = Compiler(vocabulary, runtime.traits.vocabulary_size)
         self._scheduler: Scheduler[Task] = Scheduler(runtime, parallel)
         self._score_cache = ScoreCache()
+        self._prices = RowPrices()
         self._jobs: dict[Job, list[Task]] = {}
         self._jobs_lock = threading.Lock()
         self._commands: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -139,6 +138,8 @@ class Engine:
         outputs = self.runtime.step([item.feed for item in work])
         now = time.perf_counter()
         self._scheduler.took(now - began)
+        if all(len(feed.tokens) == 1 + len(task.draft) for task, feed, _ in work):
+            self._prices.record(len(work), sum(len(task.draft) for task, _, _ in work), now - began)
         known = [min(item.end, len(item.sequence.tokens)) for item in work]
         sample(self._processor, self._absorb(work, outputs))
         for (task, feed, end), length in zip(work, known, strict=True):
@@ -184,10 +185,9 @@ class Engine:
             return []
         if choice.constraint and (forced := choice.constraint.forced()):
             return forced[: choice.room - 1]
-        if not self.speculates or 2 * batch > _CHEAP_ROWS:
+        if not self.speculates or batch > LARGEST_BATCH:
             return []
-        limit = choice.room - 1 if batch == 1 else min(choice.room, _CHEAP_ROWS // batch) - 1
-        return choice.lookup.propose(choice.tokens, limit)
+        return choice.lookup.propose(choice.tokens, choice.room - 1, self._prices.of(batch))
 
 
 def _shut_down() -> None:
