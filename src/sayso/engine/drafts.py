@@ -12,8 +12,6 @@ _MATCHES = tuple(_USUAL_CHANCES)
 _LONGEST = 32
 _SEARCHED_TOKENS = 32768
 _LEARNING_RATE = 0.05
-# With more sequences than this, a step is bound by arithmetic, and no row is cheap.
-LARGEST_BATCH = 12
 
 
 def _grade(matched: int) -> int:
@@ -69,19 +67,18 @@ class RowPrices:
 
     def __init__(self) -> None:
         self._plain_seconds: dict[int, float] = {}
-        self._prices = {batch: min(0.1 * batch, 0.9) for batch in range(1, LARGEST_BATCH + 1)}
+        self._prices: dict[int, float] = {}
 
     def of(self, batch: int) -> float:
         # Within these bounds, so that there are always steps of both kinds to learn from.
-        return min(max(self._prices[batch], 0.05), 0.9)
+        return min(max(self._prices.get(batch, 0.1 * batch), 0.05), 0.9)
 
     def record(self, batch: int, drafted: int, seconds: float) -> None:
         """Of a step that had no prefill."""
-        if batch not in self._prices:
-            return
         plain = self._plain_seconds.get(batch)
         if not drafted:
             self._plain_seconds[batch] = 0.7 * (plain or seconds) + 0.3 * seconds
         elif plain:
             price = min(max((seconds / plain - 1) * batch / drafted, -0.5), 1.5)
-            self._prices[batch] += _LEARNING_RATE * (price - self._prices[batch])
+            known = self._prices.get(batch, self.of(batch))
+            self._prices[batch] = known + _LEARNING_RATE * (price - known)

@@ -11,7 +11,7 @@ from typing import Any
 from sayso._kernels import Processor
 from sayso.engine.choice import Choice
 from sayso.engine.decoding import Isolated, sample, score_prompt
-from sayso.engine.drafts import LARGEST_BATCH, RowPrices
+from sayso.engine.drafts import RowPrices
 from sayso.engine.embedding import Embedding
 from sayso.engine.job import Job, wake_readers
 from sayso.engine.request import Request
@@ -185,7 +185,7 @@ class Engine:
             return []
         if choice.constraint and (forced := choice.constraint.forced()):
             return forced[: choice.room - 1]
-        if not self.speculates or batch > LARGEST_BATCH:
+        if not self.speculates or batch > self.runtime.traits.largest_guessing_batch:
             return []
         return choice.lookup.propose(choice.tokens, choice.room - 1, self._prices.of(batch))
 

@@ -13,10 +13,9 @@ from sayso.runtimes.protocol import Feed, Memory, Runtime
 
 # Sharing fewer tokens than this is not worth waiting a step for.
 _WORTH_WAITING = 16
-# While others are decoding, a step's prefill is held to about this long. In rows that is within
-# these bounds at the start of a context, and fewer further in, where attention makes each dearer.
-_POLITE_SECONDS = 0.12
-_FEWEST_POLITE_ROWS, _MOST_POLITE_ROWS = 32, 192
+# While others are decoding, a step's prefill is held to the runtime's polite time. In rows that is
+# within these bounds at the start of a context, and fewer further in, where each is dearer.
+_FEWEST_POLITE_ROWS, _MOST_POLITE_ROWS = 32, 256
 
 
 class Sequence:
@@ -124,7 +123,9 @@ class Scheduler(Generic[Scheduled]):
         oldest = filling[0]
         budget = float(rows)
         if is_polite and self._traits.causal:
-            affordable = max(_FEWEST_POLITE_ROWS, _POLITE_SECONDS * self._rows_per_second)
+            affordable = max(
+                _FEWEST_POLITE_ROWS, self._traits.polite_seconds * self._rows_per_second
+            )
             budget = min(budget, affordable, _MOST_POLITE_ROWS)
         set_aside = budget / 4
         work = []

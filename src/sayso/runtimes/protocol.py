@@ -19,6 +19,8 @@ class Traits:
     max_sequences: int  # open at once
     exact: bool  # whether a row's result is independent of the rest of its step
     takes_drafts: bool = True
+    largest_guessing_batch: int = 12  # beyond it, no row is cheap enough for a mere guess
+    polite_seconds: float = 0.12  # of prefill in one step, while others are decoding
     causal: bool = True  # if not, a sequence must be computed in one step
     cost_doubles_at: float = 1500  # the position at which a row costs twice what the first does
 

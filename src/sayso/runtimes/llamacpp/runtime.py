@@ -19,6 +19,7 @@ _SEQUENCES = 32
 _USUAL_CELLS = 8192
 _STATES = 24
 _HYBRID_STATES = 8  # each may fill a context of its own
+_WORTH_A_CALL = 16  # tokens
 
 
 class LlamaCppRuntime(PooledRuntime):
@@ -66,6 +67,8 @@ class LlamaCppRuntime(PooledRuntime):
             max_sequences=sequences - sequences // 4 * model.has_state,
             exact=False,
             takes_drafts=not model.has_state,
+            largest_guessing_batch=1,  # see _calls
+            polite_seconds=0.6,  # its small batches are slow, and share nothing with prefill
             causal=causal,
             cost_doubles_at=math.inf if model.is_recurrent else 1500,
         )
@@ -75,19 +78,12 @@ class LlamaCppRuntime(PooledRuntime):
         parts: list[list[tuple[Run, int | None]]] = [self._divide(feed) for feed in feeds]
         outputs: list[list[Rows]] = [[] for _ in feeds]
         for turn in range(max(map(len, parts))):
-            for states in (False, True):
-                due = [
-                    n
-                    for n, feed in enumerate(feeds)
-                    if turn < len(parts[n]) and feed.states == states
-                ]
-                due.sort(key=lambda n: parts[n][turn][0].sequence)
-                runs = [parts[n][turn][0] for n in due]
-                for n, rows in zip(
-                    due, self._context.compute(runs, states) if due else (), strict=True
-                ):
+            due = {n: own[turn] for n, own in enumerate(parts) if turn < len(own)}
+            for states, members in _calls(feeds, {n: run for n, (run, _) in due.items()}):
+                results = self._context.compute([due[n][0] for n in members], states)
+                for n, rows in zip(members, results, strict=True):
                     outputs[n].append(rows)
-                    run, snapshot = parts[n][turn]
+                    run, snapshot = due[n]
                     if snapshot is not None:
                         self._context.copy(run.sequence, snapshot)
         return [rows[0] if len(rows) == 1 else np.concatenate(rows) for rows in outputs]
@@ -106,3 +102,15 @@ class LlamaCppRuntime(PooledRuntime):
             parts.append((Run(sequence, start + done, feed.tokens[done:end], outputs), slot))
             done = end
         return parts
+
+
+def _calls(feeds: Sequence[Feed], runs: dict[int, Run]) -> list[tuple[bool, list[int]]]:
+    """Which feeds go together, and whether they want states.
+
+    Unless a call's runs have one length, libllama has each attend over the cells of them all.
+    """
+    groups: dict[tuple[bool, int], list[int]] = {}
+    for n in sorted(runs, key=lambda n: runs[n].sequence):
+        length = len(runs[n].tokens)
+        groups.setdefault((feeds[n].states, length * (length >= _WORTH_A_CALL)), []).append(n)
+    return [(states, members) for (states, _), members in groups.items()]
