@@ -45,7 +45,7 @@ def test_a_draft_is_within_its_limit_and_follows_an_earlier_occurrence(tokens, l
 
 @pytest.mark.parametrize("share", [0.06, 0.7])
 def test_the_price_of_a_row_is_learned(share):
-    prices = RowPrices()
+    prices = RowPrices(lowest=0.05)
     for _ in range(100):
         prices.record(1, 0, 0.01)
         prices.record(1, 2, 0.01 * (1 + 2 * share))

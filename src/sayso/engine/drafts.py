@@ -65,13 +65,14 @@ class PromptLookup:
 class RowPrices:
     """For each size of batch: the time that a drafted row adds, as a share of a token's time."""
 
-    def __init__(self) -> None:
+    def __init__(self, lowest: float) -> None:
+        self._lowest = lowest
         self._plain_seconds: dict[int, float] = {}
         self._prices: dict[int, float] = {}
 
     def of(self, batch: int) -> float:
         # Within these bounds, so that there are always steps of both kinds to learn from.
-        return min(max(self._prices.get(batch, 0.1 * batch), 0.05), 0.9)
+        return min(max(self._prices.get(batch, 0.1 * batch), self._lowest), 0.9)
 
     def record(self, batch: int, drafted: int, seconds: float) -> None:
         """Of a step that had no prefill."""

@@ -46,7 +46,7 @@ class Engine:
         self._compiler = Compiler(vocabulary, runtime.traits.vocabulary_size)
         self._scheduler: Scheduler[Task] = Scheduler(runtime, parallel)
         self._score_cache = ScoreCache()
-        self._prices = RowPrices()
+        self._prices = RowPrices(runtime.traits.cheapest_row)
         self._jobs: dict[Job, list[Task]] = {}
         self._jobs_lock = threading.Lock()
         self._commands: SimpleQueue[Callable[[], None]] = SimpleQueue()

@@ -19,6 +19,7 @@ class Traits:
     max_sequences: int  # open at once
     exact: bool  # whether a row's result is independent of the rest of its step
     takes_drafts: bool = True
+    cheapest_row: float = 0.05  # the least that a drafted row adds to a step, as a share of it
     largest_guessing_batch: int = 12  # beyond it, no row is cheap enough for a mere guess
     polite_seconds: float = 0.12  # of prefill in one step, while others are decoding
     causal: bool = True  # if not, a sequence must be computed in one step

@@ -67,6 +67,7 @@ class LlamaCppRuntime(PooledRuntime):
             max_sequences=sequences - sequences // 4 * model.has_state,
             exact=False,
             takes_drafts=not model.has_state,
+            cheapest_row=0.6,  # it also rebuilds its graph whenever the number of rows changes
             largest_guessing_batch=1,  # see _calls
             polite_seconds=0.6,  # its small batches are slow, and share nothing with prefill
             causal=causal,
