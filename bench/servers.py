@@ -15,7 +15,7 @@ from bench.client import HOST, Client
 from bench.errors import BenchError
 
 START_SECONDS = 300
-STOP_SECONDS = 3
+STOP_SECONDS = 30
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,9 @@ from sayso.server.logs import start_logging
 
 _log = logging.getLogger("sayso")
 
+# Ray spends about as much on passing one message as a small model does on a token.
+_GATHERING_SECONDS = 0.1
+
 
 class Replica:
     def __init__(self, settings: ClusterSettings) -> None:
@@ -33,17 +36,22 @@ class Replica:
     async def exchange(
         self, placement: Placement, scope: Scope, body: bytes
     ) -> AsyncIterator[Message]:
-        """The ASGI messages of the response. `placement` is for the router."""
+        """The start of the response, and then parts of its body. `placement` is for the router."""
         incoming: asyncio.Queue[Message] = asyncio.Queue()
         outgoing: asyncio.Queue[Message] = asyncio.Queue()
         incoming.put_nowait({"type": "http.request", "body": body})
         serving = asyncio.create_task(self._app(scope, incoming.get, outgoing.put))
         serving.add_done_callback(lambda _: outgoing.put_nowait({}))
         try:
-            while message := await outgoing.get():
-                if "headers" in message:
-                    message["headers"].append((b"x-sayso-replica", self._id.encode()))
-                yield message
+            if start := await outgoing.get():
+                start["headers"].append((b"x-sayso-replica", self._id.encode()))
+                yield start
+            while first := await outgoing.get():
+                rest = [outgoing.get_nowait() for _ in range(outgoing.qsize())]
+                yield {"body": b"".join(message.get("body", b"") for message in (first, *rest))}
+                if {} in rest:
+                    break
+                await asyncio.wait([serving], timeout=_GATHERING_SECONDS)
             await serving
         finally:
             # If Serve has cancelled us, the server must hear that its client has left.
