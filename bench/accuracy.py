@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import sayso
 from bench.prose import Prose
-from sayso.api.settings import DEFAULT_MODEL
+from sayso.loading.settings import DEFAULT_MODEL
 
 PASSAGES, TOKENS = 8, 250
 

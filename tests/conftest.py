@@ -4,7 +4,7 @@ from hypothesis import settings
 from openai import OpenAI
 
 import sayso
-from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_model
+from sayso.loading.load import DEFAULT_MODEL, LoadSettings, load_model
 from sayso.weights.locate import locate
 from tests.support import tiny
 from tests.support.serving import serving

@@ -4,8 +4,8 @@ The names exported here are the whole Python API. The packages below are interna
 """
 
 from sayso.api.model import Model, load
-from sayso.api.run import Output, Reply, ToolCall
 from sayso.engine.report import Report
+from sayso.engine.run import Output, Reply, ToolCall
 from sayso.errors import ContextOverflow, EngineError, ModelError, RequestError, SaysoError
 
 __all__ = [

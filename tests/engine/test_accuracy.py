@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sayso
-from sayso.api.loading import DEFAULT_MODEL
+from sayso.loading.load import DEFAULT_MODEL
 from tests.support.data import shared
 
 

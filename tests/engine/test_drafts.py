@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sayso
-from sayso.api.loading import DEFAULT_MODEL
 from sayso.engine.drafts import PromptLookup, RowPrices
+from sayso.loading.load import DEFAULT_MODEL
 from tests.support.data import STORY
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import sayso
 from sayso._kernels import instruction_sets
-from sayso.api.run import collect
+from sayso.engine.run import collect
 from tests.support.data import STORY, long_text
 from tests.support.gate import gated
 

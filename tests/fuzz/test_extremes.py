@@ -5,7 +5,7 @@ import random
 import httpx2
 import pytest
 
-from sayso.api.loading import LoadSettings, load_models
+from sayso.loading.load import LoadSettings, load_models
 from tests.support.data import QUESTION, TOOLS
 from tests.support.serving import ok, serving
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sayso.api.loading import LoadSettings, load_models
+from sayso.loading.load import LoadSettings, load_models
 from tests.support.serving import serving
 
 SECOND_SPELLINGS = r"^/(api/latest|api/oai/v1|chat|responses|completions|embeddings)"

@@ -7,7 +7,7 @@ import time
 import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
-from sayso.api.loading import LoadSettings, load_model
+from sayso.loading.load import LoadSettings, load_model
 from tests.support.data import QUESTION, TOOLS, long_text
 from tests.support.serving import events, ok, serving, wait_until
 

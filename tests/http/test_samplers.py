@@ -6,7 +6,7 @@ import pytest
 
 import sayso
 from sayso.api.completion_options import CompletionOptions
-from sayso.api.run import collect
+from sayso.engine.run import collect
 from sayso.sampling.filters import MinP, TopK
 from sayso.sampling.reshaping import Temperature
 from tests.support.data import MONTHS, STORY

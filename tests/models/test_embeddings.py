@@ -8,7 +8,7 @@ import pytest
 from openai import OpenAI
 
 import sayso
-from sayso.api.loading import LoadSettings, load_models
+from sayso.loading.load import LoadSettings, load_models
 from tests.models import families
 from tests.models.conversations import ENCODER, SENTENCES
 from tests.support.serving import serving, text

@@ -243,7 +243,7 @@ def test_auto_prefers_native_and_says_why_when_it_cannot(file_of):
 
 
 def test_without_the_extra_the_message_names_the_cause_and_the_cure(file_of, monkeypatch):
-    monkeypatch.setattr("sayso.api.runtimes.find_spec", lambda name: None)
+    monkeypatch.setattr("sayso.loading.runtimes.find_spec", lambda name: None)
 
     with pytest.raises(
         sayso.ModelError, match=r"'lfm2' is not supported.*pip install \"\.\[llamacpp\]\""

@@ -9,7 +9,7 @@ from contextlib import suppress
 import httpx2
 import pytest
 
-from sayso.api.loading import LoadSettings, load_models
+from sayso.loading.load import LoadSettings, load_models
 from tests.support import tiny
 from tests.support.command import started
 from tests.support.data import MONTHS, QUESTION, long_text

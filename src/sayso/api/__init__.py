@@ -1,1 +1,1 @@
-"""A loaded model and the options that it takes: what the Python API and the dialects share."""
+"""The options that the Python API and the dialects share, and the Python API itself."""

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from functools import partial
 
-from sayso.api.loaded import LoadedModel
 from sayso.api.messages import ConversationFields
 from sayso.api.options import Alternatives, Options
-from sayso.api.run import Run
 from sayso.engine.request import Notice
+from sayso.engine.run import Run
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 from sayso.text.reply_parser import ReplyParser
 
 

@@ -7,10 +7,10 @@ from typing import Annotated, cast
 from pydantic import Field
 
 import sayso.limits as limits
-from sayso.api.loaded import LoadedModel
 from sayso.api.options import Alternatives, Options, TokenIds
 from sayso.engine.request import Prompt, Request
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 from sayso.prompts.infill import infill_ends, infill_tokens
 
 Texts = Annotated[str | TokenIds | list[str] | list[TokenIds], Field(union_mode="left_to_right")]

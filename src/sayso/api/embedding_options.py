@@ -10,11 +10,11 @@ from pydantic import Field
 import sayso.limits as limits
 from sayso.api.completion_options import Texts, each_text
 from sayso.api.fitting_options import FittingOptions
-from sayso.api.loaded import LoadedModel
-from sayso.api.run import Run
 from sayso.engine.events import Event
 from sayso.engine.request import Prompt, Request
+from sayso.engine.run import Run
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 
 
 class EmbeddingOptions(FittingOptions):

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from sayso.api.fields import Fields
-from sayso.api.loaded import LoadedModel
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 from sayso.prompts.fitting import Fit
 
 

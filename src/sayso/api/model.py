@@ -13,12 +13,12 @@ from sayso.api.chat_options import ChatOptions
 from sayso.api.completion_options import CompletionOptions
 from sayso.api.embedding_options import EmbeddingOptions
 from sayso.api.fields import Fields
-from sayso.api.loaded import LoadedModel
-from sayso.api.loading import load_model
-from sayso.api.run import Output, Reply, Run, collect
-from sayso.api.settings import DEFAULT_MODEL, LoadSettings, Quantization, RuntimeChoice
 from sayso.engine.rules import check_tokens
+from sayso.engine.run import Output, Reply, Run, collect
 from sayso.errors import RequestError
+from sayso.loading.load import load_model
+from sayso.loading.loaded import LoadedModel
+from sayso.loading.settings import DEFAULT_MODEL, LoadSettings, Quantization, RuntimeChoice
 
 Prompts = str | Sequence[int] | Sequence[str] | Sequence[Sequence[int]]
 Messages = Sequence[Mapping[str, Any]]

@@ -10,11 +10,11 @@ from pydantic import BeforeValidator, Field, StrictInt
 import sayso.limits as limits
 from sayso.api.constraint_options import ConstraintOptions
 from sayso.api.fitting_options import FittingOptions
-from sayso.api.loaded import LoadedModel
 from sayso.api.sampling_options import SamplingOptions
 from sayso.engine.request import Prompt, Request
 from sayso.engine.rules import check_tokens
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 from sayso.prompts.fitting import Fit
 
 

@@ -9,8 +9,8 @@ from pydantic_core import from_json
 
 import sayso.limits as limits
 from sayso.api.fields import Fields
-from sayso.api.loaded import LoadedModel
 from sayso.engine.request import Notice
+from sayso.loading.loaded import LoadedModel
 from sayso.sampling import filters
 from sayso.sampling.candidates import Stage
 from sayso.sampling.dry import Dry

@@ -10,11 +10,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sayso.api.inspection import inspect_model
-from sayso.api.settings import DEFAULT_MODEL
 from sayso.cli import options
 from sayso.cluster.settings import ClusterSettings
 from sayso.errors import SaysoError
+from sayso.loading.inspection import inspect_model
+from sayso.loading.settings import DEFAULT_MODEL
 from sayso.server.listener import bind, url_of
 from sayso.server.logs import start_logging
 

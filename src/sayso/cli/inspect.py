@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from sayso.api.inspection import Inspection, inspect_model
-from sayso.api.settings import DEFAULT_MODEL, LoadSettings
 from sayso.cli import options
 from sayso.cli.terminal import inert
+from sayso.loading.inspection import Inspection, inspect_model
+from sayso.loading.settings import DEFAULT_MODEL, LoadSettings
 
 # Python, the libraries, a vocabulary and one step's buffers.
 _OVERHEAD_BYTES = 200_000_000

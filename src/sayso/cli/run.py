@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, echo, secho
 
-from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_model
 from sayso.api.model import Model
 from sayso.cli import options
 from sayso.cli.terminal import inert
 from sayso.engine.report import Report
 from sayso.errors import RequestError, SaysoError
+from sayso.loading.load import DEFAULT_MODEL, LoadSettings, load_model
 
 _KEYS = "Ctrl-C stops a reply, /clear starts a new chat, and /exit or Ctrl-D leaves."
 

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 from typer import Argument, Option
 
 import sayso.limits as limits
-from sayso.api.loading import DEFAULT_MODEL, LoadSettings, load_models
 from sayso.cli import options
 from sayso.errors import SaysoError
+from sayso.loading.load import DEFAULT_MODEL, LoadSettings, load_models
 from sayso.server.app import create_app
 from sayso.server.listener import HttpServer, bind, is_loopback, url_of
 from sayso.server.logs import start_logging

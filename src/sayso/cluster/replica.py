@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator
 from ray import serve
 from starlette.types import Message, Scope
 
-from sayso.api.loading import load_model
 from sayso.cluster.placement import Placement
 from sayso.cluster.settings import ClusterSettings
+from sayso.loading.load import load_model
 from sayso.server.app import create_app
 from sayso.server.logs import start_logging
 

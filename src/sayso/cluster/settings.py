@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import ByteSize, Field
 
 from sayso.api.fields import Fields
-from sayso.api.settings import DEFAULT_MODEL, LoadSettings, Quantization
+from sayso.loading.settings import DEFAULT_MODEL, LoadSettings, Quantization
 from sayso.server.access import is_local
 from sayso.server.settings import ServerSettings
 

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, StrictInt
 
-from sayso.api.loaded import LoadedModel
 from sayso.api.options import Bias, Options
 from sayso.api.sampling_options import Amount, Share, Window
 from sayso.engine.request import Prompt, Request
 from sayso.engine.rules import check_tokens
+from sayso.loading.loaded import LoadedModel
 
 
 def clamped(low: float, high: float = math.inf) -> BeforeValidator:

@@ -7,9 +7,9 @@ from typing import Any, Protocol, TypeVar
 from pydantic_core import to_json
 
 from sayso.api.fields import Fields
-from sayso.api.loaded import LoadedModel
-from sayso.api.run import Run
+from sayso.engine.run import Run
 from sayso.errors import RequestError, SaysoError
+from sayso.loading.loaded import LoadedModel
 
 Json = dict[str, Any]
 Result = TypeVar("Result")

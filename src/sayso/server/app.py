@@ -11,11 +11,11 @@ from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
 
-from sayso.api.loaded import LoadedModel
 from sayso.dialects import ai00, fastchat, kobold, llamacpp, openai
 from sayso.dialects.openai.errors import error_body
 from sayso.dialects.route import Catalog, Route
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 from sayso.server import operations, playground
 from sayso.server.access import BrowserGuard
 from sayso.server.exchange import Endpoint, Shared

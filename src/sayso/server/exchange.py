@@ -14,9 +14,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from sayso.api.run import Run
 from sayso.dialects.route import Catalog, Document, Result, Route, Stream, status_of
 from sayso.engine.report import Report
+from sayso.engine.run import Run
 from sayso.errors import EngineError, RequestError, SaysoError
 from sayso.server.access import check_key
 from sayso.server.bodies import parse_body, receive_body

@@ -11,8 +11,8 @@ from prometheus_client import (
     generate_latest,
 )
 
-from sayso.api.loaded import LoadedModel
 from sayso.engine.report import Report
+from sayso.loading.loaded import LoadedModel
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
 _TOKENS = {

@@ -6,10 +6,10 @@ from typing import Annotated
 from pydantic import Field
 
 import sayso.limits as limits
-from sayso.api.run import Output, Run
 from sayso.dialects.ai00.options import Joined, Stateless
 from sayso.dialects.route import Call, Json
 from sayso.engine.request import Prompt, Request
+from sayso.engine.run import Output, Run
 
 
 class ChoosesBody(Stateless):

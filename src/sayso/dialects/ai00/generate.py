@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from sayso.api.loaded import LoadedModel
-from sayso.api.run import Output, Run
 from sayso.dialects.ai00.options import Ai00Options, ChatBody, CompletionBody
 from sayso.dialects.openai.envelope import Envelope
 from sayso.dialects.openai.envelope import usage as openai_usage
 from sayso.dialects.route import Call, Json, Stream
 from sayso.engine.report import Report
+from sayso.engine.run import Output, Run
+from sayso.loading.loaded import LoadedModel
 
 
 def usage(report: Report) -> Json:

@@ -11,13 +11,13 @@ import sayso.limits as limits
 from sayso.api.completion_options import CompletionOptions
 from sayso.api.constraint_options import Source
 from sayso.api.fields import Fields
-from sayso.api.loaded import LoadedModel
 from sayso.api.messages import Content, text_of
 from sayso.api.options import Count, Options, StopStrings
 from sayso.api.sampling_options import Amount, Share, Window
 from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery
 from sayso.engine.request import Prompt, Request
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 from sayso.sampling.candidates import Stage
 from sayso.sampling.feedback import GenerousMirostat
 from sayso.sampling.filters import Typical

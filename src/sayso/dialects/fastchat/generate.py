@@ -6,14 +6,14 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic_core import to_json
 
-from sayso.api.loaded import LoadedModel
 from sayso.api.options import Count
-from sayso.api.run import Output
 from sayso.api.sampling_options import Amount
 from sayso.dialects.front_ends import clamped
 from sayso.dialects.openai import completions
 from sayso.dialects.route import Call, Json, Stream, status_of
+from sayso.engine.run import Output
 from sayso.errors import ContextOverflow, SaysoError
+from sayso.loading.loaded import LoadedModel
 from sayso.prompts.fitting import Fit
 
 _CODES = {400: 40302, 401: 40101, 403: 40103, 404: 40301, 413: 40302, 429: 42903, 503: 42903}

@@ -6,15 +6,15 @@ from typing import Any
 from pydantic import field_validator
 
 from sayso.api.fields import Fields
-from sayso.api.loaded import LoadedModel
-from sayso.api.run import Output, Run, collect
 from sayso.dialects.kobold.options import KoboldCompletion, KoboldOptions
 from sayso.dialects.kobold.watch import Generations
 from sayso.dialects.openai import chat, completions
 from sayso.dialects.openai.logprobs import Logprobs, Offsets
 from sayso.dialects.route import Call, Json, Stream, event, status_of
 from sayso.engine.request import Notice
+from sayso.engine.run import Output, Run, collect
 from sayso.errors import RequestError, SaysoError
+from sayso.loading.loaded import LoadedModel
 from sayso.text.transcript import Token
 
 _ALTERNATIVES = 10

@@ -8,13 +8,13 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from sayso.api.completion_options import CompletionOptions
 from sayso.api.constraint_options import Schema
 from sayso.api.fields import Fields
-from sayso.api.loaded import LoadedModel
 from sayso.api.options import Count, Seed
 from sayso.api.sampling_options import Breakers, Share, Window
 from sayso.dialects.front_ends import ClampedShare, FrontEndOptions, Temperature, TopK, clamped
 from sayso.dialects.kobold.placeholders import fill, fill_stop
 from sayso.engine.request import Notice, Prompt, Request
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 from sayso.prompts.fitting import Fit, reserved_for_reply
 from sayso.sampling import grammar as grammars
 from sayso.sampling.candidates import Stage

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from sayso.api.loaded import LoadedModel
+from sayso.loading.loaded import LoadedModel
 from sayso.prompts.markers import Marks
 
 _ROLES = {"SYSTEM": "system", "INPUT": "user", "OUTPUT": "assistant"}

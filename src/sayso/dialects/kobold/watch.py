@@ -5,10 +5,10 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sayso.api.loaded import LoadedModel
-from sayso.api.run import Output, Run
 from sayso.dialects.route import Call
 from sayso.engine.report import Report
+from sayso.engine.run import Output, Run
+from sayso.loading.loaded import LoadedModel
 from sayso.text.transcript import Token
 
 _REMEMBERED = 64

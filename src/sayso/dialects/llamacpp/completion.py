@@ -9,15 +9,15 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from sayso.api.fields import Fields
-from sayso.api.loaded import LoadedModel
-from sayso.api.run import Output, Run
 from sayso.dialects.llamacpp.options import LlamaOptions
 from sayso.dialects.openai import completions
 from sayso.dialects.openai.logprobs import Logprobs
 from sayso.dialects.route import Call, Json, Stream, event, per_second, status_of
 from sayso.engine.report import Report
 from sayso.engine.request import Prompt, Request
+from sayso.engine.run import Output, Run
 from sayso.errors import ContextOverflow, RequestError, SaysoError
+from sayso.loading.loaded import LoadedModel
 from sayso.prompts.infill import infill_context, infill_ends, infill_tokens
 from sayso.text.transcript import Token
 

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, StrictInt
 
 from sayso.api.completion_options import CompletionOptions
-from sayso.api.loaded import LoadedModel
 from sayso.api.options import Count, Seed
 from sayso.api.sampling_options import SamplingOptions, Window
 from sayso.dialects.front_ends import ClampedShare, FrontEndOptions, Temperature, TopK
 from sayso.dialects.route import Json
+from sayso.loading.loaded import LoadedModel
 from sayso.prompts.fitting import Fit
 from sayso.sampling.grammar import Grammar
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from sayso.api.chat_options import ChatOptions
-from sayso.api.loaded import LoadedModel
-from sayso.api.run import Output, Run, ToolCall
 from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery, Envelope, ending
 from sayso.dialects.openai.logprobs import Logprobs
 from sayso.dialects.route import Call, Json, Stream
 from sayso.engine.request import Prompt
+from sayso.engine.run import Output, Run, ToolCall
+from sayso.loading.loaded import LoadedModel
 
 
 class ChatBody(ChatOptions, Delivery):

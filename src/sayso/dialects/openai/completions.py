@@ -10,14 +10,14 @@ from pydantic import Field
 
 import sayso.limits as limits
 from sayso.api.completion_options import CompletionOptions
-from sayso.api.loaded import LoadedModel
 from sayso.api.options import Count
-from sayso.api.run import Output, Reply, Run
 from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery, Envelope, ending
 from sayso.dialects.openai.logprobs import Logprobs, Offsets
 from sayso.dialects.route import Call, Json, Stream
 from sayso.engine.request import Prompt
+from sayso.engine.run import Output, Reply, Run
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 from sayso.text.transcript import Score, Token
 
 

@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from pydantic import model_validator
 
 from sayso.api.fields import Fields
-from sayso.api.loaded import LoadedModel
-from sayso.api.run import Output, Run
 from sayso.dialects.openai.errors import error_event
 from sayso.dialects.route import Json, Stream, event
 from sayso.engine.report import Report
+from sayso.engine.run import Output, Run
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 
 # These identify, bill or route a request at OpenAI, and change no reply.
 BOOKKEEPING = frozenset(

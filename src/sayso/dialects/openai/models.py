@@ -1,8 +1,8 @@
 """What is being served, and whether it is well."""
 
-from sayso.api.loaded import LoadedModel
 from sayso.dialects.route import Call, Json
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 
 
 def _entry(model: LoadedModel) -> Json:

@@ -9,12 +9,12 @@ from pydantic_core import from_json, to_json
 
 import sayso.limits as limits
 from sayso.api.chat_options import ChatOptions
-from sayso.api.loaded import LoadedModel
-from sayso.api.run import Run
 from sayso.dialects.openai.responses_body import ResponsesBody, as_messages
 from sayso.dialects.openai.responses_events import ResponseEvents
 from sayso.dialects.route import Call, Json, Stream, event
+from sayso.engine.run import Run
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 
 __all__ = ["Responses", "ResponsesBody"]
 

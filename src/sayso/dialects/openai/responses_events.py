@@ -5,13 +5,13 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from sayso.api.loaded import LoadedModel
-from sayso.api.run import Output
 from sayso.dialects.openai.logprobs import Logprobs
 from sayso.dialects.openai.responses_body import ResponsesBody
 from sayso.dialects.route import Json
 from sayso.engine.report import Report
+from sayso.engine.run import Output
 from sayso.errors import SaysoError
+from sayso.loading.loaded import LoadedModel
 
 _ECHOED = {
     *("instructions", "previous_response_id", "truncation", "temperature", "top_p"),

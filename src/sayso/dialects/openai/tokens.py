@@ -3,13 +3,13 @@
 from typing import Any
 
 from sayso.api.fields import Fields
-from sayso.api.loaded import LoadedModel
 from sayso.api.messages import ConversationFields, Message
 from sayso.api.options import TokenIds
 from sayso.dialects.openai.logprobs import spell
 from sayso.dialects.route import Call, Json
 from sayso.engine.rules import check_tokens
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 
 
 class TokenizeBody(ConversationFields):

@@ -8,11 +8,11 @@ from importlib.metadata import version
 from itertools import zip_longest
 from os import PathLike
 
-from sayso.api.loaded import LoadedModel
-from sayso.api.runtimes import Started, start_runtime
-from sayso.api.settings import DEFAULT_MODEL, LoadSettings
 from sayso.engine.engine import Engine
 from sayso.errors import ModelError
+from sayso.loading.loaded import LoadedModel
+from sayso.loading.runtimes import Started, start_runtime
+from sayso.loading.settings import DEFAULT_MODEL, LoadSettings
 from sayso.models.rwkv import NO_LIMIT
 from sayso.runtimes.processor import instruction_set
 from sayso.text.folder_vocabulary import read_template

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from sayso.api.run import Run
 from sayso.engine.engine import Engine
 from sayso.engine.request import Notice, Request
+from sayso.engine.run import Run
 from sayso.models.pooling import Pooling
 from sayso.prompts.chat import ChatPrompts
 from sayso.prompts.markers import Markers, find_markers

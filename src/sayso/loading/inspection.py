@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from os import PathLike
 
-from sayso.api.loading import weight_types
-from sayso.api.runtimes import (
+from sayso.errors import UnsupportedModel
+from sayso.loading.load import weight_types
+from sayso.loading.runtimes import (
     NEEDS_EXTRA,
     kv_bytes_per_token,
     libllama_context,
     native_context,
     quantizes,
 )
-from sayso.api.settings import LoadSettings
-from sayso.api.vocabularies import read_vocabulary
-from sayso.errors import UnsupportedModel
+from sayso.loading.settings import LoadSettings
+from sayso.loading.vocabularies import read_vocabulary
 from sayso.models.registry import describe
 from sayso.models.rwkv import NO_LIMIT
 from sayso.models.settings import Settings

@@ -6,9 +6,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from sayso._kernels import Processor
-from sayso.api.settings import LoadSettings
-from sayso.api.vocabularies import read_vocabulary
 from sayso.errors import ModelError, UnsupportedModel
+from sayso.loading.settings import LoadSettings
+from sayso.loading.vocabularies import read_vocabulary
 from sayso.models.network import Network
 from sayso.models.pooling import Pooling, read_pooling
 from sayso.models.registry import describe
