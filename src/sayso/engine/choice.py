@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from sayso.engine.detours import Detours
 from sayso.engine.drafts import PromptLookup
 from sayso.engine.events import Event
 from sayso.engine.report import Stop
+from sayso.engine.rewind import Rewinder
 from sayso.engine.rules import Rules
 from sayso.engine.scores import ScoreCache
 from sayso.engine.task import Task
@@ -33,7 +33,7 @@ class Choice(Task):
         self._prompt_scores = prompt_scores
         self._has_spoken = False
         self._transcript = Transcript(rules.stops, self.request.keep_stop)
-        self._detours = Detours(rules.phrases) if rules.phrases else None
+        self._rewinder = Rewinder(rules.phrases) if rules.phrases else None
         self._healing = len(self.prompt.healed.encode())  # bytes that the client already has
         self._limit = rules.context_size - self.prompt.length
         if self.request.max_tokens is not None:
@@ -90,18 +90,18 @@ class Choice(Task):
             return None
         allowed = self.constraint.allowed() if self.constraint else None
         banned = self.rules.early_ends if self.generated < self.request.min_tokens else []
-        if self._detours:
-            banned = banned + self._detours.banned_at(len(self.tokens))
+        if self._rewinder:
+            banned = banned + self._rewinder.banned_at(len(self.tokens))
         return self.rules.sampler.prepare(logits, self.history, allowed, banned)
 
     def accept(self, id: int, score: Score | None) -> None:
         """If the token completes a banned phrase, the choice goes back instead of on."""
         rules = self.rules
         piece = b"" if id in rules.hidden else rules.vocabulary.piece(id)
-        if self._detours and (len(piece) > self._healing or not self._healing):
-            length = self._detours.check(self.tokens, id, piece[self._healing :])
+        if self._rewinder and (len(piece) > self._healing or not self._healing):
+            length = self._rewinder.check(self.tokens, id, piece[self._healing :])
             if length is not None:
-                return self._go_back(length)
+                return self._rewind(length)
         self.tokens.append(id)
         self.history.append(id)
         if self.constraint:
@@ -127,12 +127,12 @@ class Choice(Task):
     def publish(self) -> None:
         """Send what has become safe to send."""
         text, tokens = self._transcript.release(
-            spare=self._detours.watch.doubtful if self._detours else 0
+            spare=self._rewinder.watch.doubtful if self._rewinder else 0
         )
         if tokens:
             self._emit(text, tokens)
 
-    def _go_back(self, length: int) -> None:
+    def _rewind(self, length: int) -> None:
         count = len(self.tokens) - length
         del self.tokens[length:]
         self.history.go_back(length)

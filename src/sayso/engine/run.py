@@ -19,7 +19,7 @@ class ToolCall(NamedTuple):
     number: int
     id: str | None
     name: str | None
-    arguments: str  # JSON
+    arguments: str  # JSON, or a custom tool's text
 
 
 @dataclass(slots=True, kw_only=True)

@@ -1,34 +1,23 @@
 """From a conversation to a prompt, and to what is needed to constrain and read the reply."""
 
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from sayso.engine.request import Prompt
+from sayso.engine.request import Prompt, Request
 from sayso.errors import RequestError
 from sayso.prompts import tools
-from sayso.prompts.fitting import Fit, Messages
+from sayso.prompts.conversation import ChatDefaults, Conversation, Messages, Tool
+from sayso.prompts.fitting import Fit
 from sayso.prompts.raw import RawPrompts
 from sayso.prompts.reply_grammar import ReplyGrammar, marker_tokens
 from sayso.prompts.template import ChatTemplate
 from sayso.sampling.grammar import Grammar
-from sayso.text.reply_parser import END_THINK, THINK, CallFormat, Thinking
+from sayso.text.reply_parser import END_THINK, THINK, CallFormat, ReplyParser, Thinking
 from sayso.text.vocabulary import Vocabulary
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Conversation:
-    """Messages and tools are in the shapes that transformers gives to templates."""
-
-    messages: Messages
-    tools: Sequence[Mapping[str, Any]] = ()
-    callable: Sequence[Mapping[str, Any]] = ()  # the functions that this reply may call
-    must_call: bool = False
-    parallel_calls: bool = True
-    variables: Mapping[str, Any] = field(default_factory=dict)
-    add_generation_prompt: bool = True
-    continue_final_message: bool = False
+__all__ = ["ChatPrompts", "Conversation", "FormatSummary", "Turn", "summarize_format"]
 
 
 class Turn(NamedTuple):
@@ -37,10 +26,49 @@ class Turn(NamedTuple):
     thinking: Thinking
     calls: CallFormat | None
     shown_controls: frozenset[int]
+    stops: tuple[str, ...]
+
+    def request(self, base: Request) -> Request:
+        """`base` has the client's sampling and limits."""
+        return replace(
+            base,
+            prompts=(self.prompt,),
+            grammar=self.grammar,
+            stops=base.stops + self.stops,
+            shown_controls=base.shown_controls | self.shown_controls,
+            prompt_param="messages",
+        )
+
+    def new_parser(self) -> ReplyParser:
+        return ReplyParser(self.thinking, self.calls)
+
+
+class FormatSummary(NamedTuple):
+    """A line on each, for people."""
+
+    calls: str
+    reasoning: str
+    is_generic: bool  # the template has no calls of its own that sayso can use
+
+
+def summarize_format(vocabulary: Vocabulary, sources: Mapping[str, str]) -> FormatSummary | None:
+    """None if there is no template."""
+    if not (source := sources.get("tool_use") or sources.get("default")):
+        return None
+    format = tools.native_format(source)
+    calls = f"JSON after {(format or tools.HERMES).opener}"
+    return FormatSummary(calls, THINK if END_THINK in source else "none", format is None)
 
 
 class ChatPrompts:
-    def __init__(self, vocabulary: Vocabulary, raw: RawPrompts, sources: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        raw: RawPrompts,
+        sources: Mapping[str, str],
+        defaults: ChatDefaults | None = None,
+    ) -> None:
+        self._defaults = defaults or ChatDefaults()
         self._vocabulary = vocabulary
         self._raw = raw
         self._markers = marker_tokens(vocabulary)
@@ -83,13 +111,19 @@ class ChatPrompts:
         source = self._template(conversation).source
         thinking = self._thinking(conversation, text, source)
         format = (tools.native_format(source) or tools.HERMES) if conversation.tools else None
+        functions = [
+            t.for_template()["function"] if isinstance(t, Tool) else t
+            for t in conversation.callable
+        ]
         grammar = ReplyGrammar(self._vocabulary, thinking, format).build(
-            grammar, conversation.callable, conversation.must_call, conversation.parallel_calls
+            grammar, functions, conversation.must_call, conversation.parallel_calls
         )
         if thinking == "no" and grammar is None and not conversation.continue_final_message:
             thinking = "possible"  # a model can think without its template saying so
         calls = format if conversation.callable else None
-        return Turn(prompt, grammar, thinking, calls, self._markers)
+        return Turn(
+            prompt, grammar, thinking, calls, self._markers, self._vocabulary.conventions.chat_stops
+        )
 
     def _thinking(self, conversation: Conversation, text: str, source: str) -> Thinking:
         if conversation.continue_final_message:
@@ -112,7 +146,11 @@ class ChatPrompts:
     def _render(self, conversation: Conversation) -> str:
         """Only the template's own control tokens are left unshielded."""
         template = self._template(conversation)
-        messages, offered = list(conversation.messages), list(conversation.tools)
+        messages = [
+            {**m, "role": "system"} if m["role"] == "developer" else m
+            for m in conversation.messages
+        ]
+        offered = [t.for_template() if isinstance(t, Tool) else t for t in conversation.tools]
         format = tools.native_format(template.source)
         if format is None:
             messages, offered = tools.as_plain_messages(messages, offered), []
@@ -123,6 +161,7 @@ class ChatPrompts:
         if conversation.continue_final_message:
             messages[-1] = {**messages[-1], "content": f"{messages[-1]['content']}{end} "}
         variables = {
+            **self._defaults.variables,
             **conversation.variables,
             "tools": offered or None,
             "add_generation_prompt": conversation.add_generation_prompt,

@@ -6,7 +6,7 @@ from sayso.text.phrases import Phrases, PhraseWatch
 _MOST_FAILURES = 256  # without getting any further
 
 
-class Detours:
+class Rewinder:
     def __init__(self, phrases: Phrases) -> None:
         self.watch = PhraseWatch(phrases)
         self._bans: dict[int, list[int]] = {}  # by position
