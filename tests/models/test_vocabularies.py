@@ -13,9 +13,11 @@ from tests.models.conversations import ENCODER
 from tests.models.fragments import texts
 from tests.support.data import shared
 
+SEPARATOR = "\n__ggml_vocab_test__\n"
 BYTE_PAIRS = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": ["a b"]}
 PIECES = {"model": "llama", "tokens": ["▁", "a", "▁a"], "token_type": [1, 1, 1]}
 PIECES |= {"scores": [-3.0, -2.0, -1.0]}
+CHARACTER_PAIRS = BYTE_PAIRS | {"model": "gemma4", "bos_token_id": 0}
 WORD_PIECES = {"model": "bert", "tokens": ["[UNK]", "[CLS]", "[SEP]", "▁a"]}
 
 
@@ -30,6 +32,20 @@ def test_wordpiece_from_gguf_matches_berts_own_tokenizer():
     published = read_folder_vocabulary(locate(ENCODER).checkpoint.files[0].parent)
 
     assert [text for text in texts() if ours.encode(text) != published.encode(text)] == []
+
+
+@pytest.mark.parametrize("name", ["qwen35", "gemma-4"])
+def test_a_published_vocabulary_gives_the_recorded_tokens_and_the_text_back(name):
+    path = shared(f"data/vocab/ggml-vocab-{name}.gguf")
+    vocabulary = read_gguf_vocabulary(read_gguf(path).settings)
+    listing = path.with_suffix(".gguf.inp").read_bytes().decode()
+    cases = listing.removesuffix(SEPARATOR).split(SEPARATOR)
+    lines = path.with_suffix(".gguf.out").read_text().splitlines()
+    expected = [list(map(int, line.split())) for line in lines]
+
+    assert [vocabulary.encode(text, wrap=False) for text in cases] == expected
+    assert [vocabulary.decode(ids) for ids in expected] == cases
+    assert vocabulary.encode("") == ([2] if name == "gemma-4" else [])
 
 
 def test_sentencepiece_gives_back_any_text_through_its_byte_tokens():
@@ -55,7 +71,9 @@ def test_what_is_not_known_is_never_guessed(fields, message):
         read(fields)
 
 
-@pytest.mark.parametrize("sound", [BYTE_PAIRS, PIECES, WORD_PIECES], ids=lambda s: s["model"])
+@pytest.mark.parametrize(
+    "sound", [BYTE_PAIRS, CHARACTER_PAIRS, PIECES, WORD_PIECES], ids=lambda s: s["model"]
+)
 def test_a_field_of_the_wrong_kind_is_a_model_error(sound):
     assert read(sound).encode("a", wrap=False)
     keys = {*sound, "token_type", "bos_token_id", "eos_token_id", "add_bos_token", "add_eos_token"}

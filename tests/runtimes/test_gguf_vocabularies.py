@@ -69,8 +69,8 @@ def write_byte_pairs(path, pre_tokenizer):
 
 @pytest.mark.parametrize("name", PRE_TOKENIZERS)
 def test_every_pre_tokenizer_matches(tmp_path, name):
-    # These two split words where the case changes, which libllama sees only in ASCII.
-    samples = texts(without=CASED_BEYOND_ASCII if name in ("tekken", "gpt-4o") else [])
+    # These split words where the case changes, which libllama sees only in ASCII.
+    samples = texts(without=CASED_BEYOND_ASCII if name in ("tekken", "pixtral", "gpt-4o") else [])
 
     assert differences(write_byte_pairs(tmp_path / "own.gguf", name), samples) == []
 
@@ -81,12 +81,12 @@ def test_the_comparison_tells_any_two_pre_tokenizers_apart(tmp_path):
     for name in names:
         settings = read_gguf(write_byte_pairs(tmp_path / "own.gguf", name)).settings
         vocabulary = read_gguf_vocabulary(settings)
-        results.add(str([vocabulary.encode(text, wrap=False) for text in texts()]))
+        results.add(str([vocabulary.encode(text) for text in texts()]))
 
     assert len(results) == len(names)
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "phi-3", "bert-bge"])
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "phi-3", "bert-bge", "qwen35", "gemma-4"])
 def test_published_vocabularies_match(name):
     path = shared(f"data/vocab/ggml-vocab-{name}.gguf")
     # libllama strips these with the accents, and BERT's own tokenizer does not.
@@ -97,7 +97,11 @@ def test_published_vocabularies_match(name):
 
 @pytest.mark.parametrize(
     ("name", "controls"),
-    [("llama-spm", ["</s>", "<unk>"]), ("phi-3", ["<|user|>", "<|end|>", "<|endoftext|>"])],
+    [
+        ("llama-spm", ["</s>", "<unk>"]),
+        ("gemma-4", ["<|turn>", "<turn|>", "<|channel>", '<|"|>']),
+        ("phi-3", ["<|user|>", "<|end|>", "<|endoftext|>"]),
+    ],
 )
 def test_spaces_around_control_tokens_match(name, controls):
     path = shared(f"data/vocab/ggml-vocab-{name}.gguf")

@@ -40,13 +40,20 @@ def read_gguf_vocabulary(metadata: Mapping[str, Any]) -> Vocabulary:
 
 
 def _build(fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> Vocabulary:
-    builders = {"gpt2": _byte_pairs, "llama": _sentence_pieces, "bert": _word_pieces}
+    builders = {
+        "gpt2": _byte_pairs,
+        "gemma4": _character_pairs,
+        "llama": _sentence_pieces,
+        "bert": _word_pieces,
+    }
     if fields["model"] not in builders:
         raise UnsupportedModel(f"Vocabularies of the kind {fields['model']!r} are not supported.")
     tokens = fields["tokens"]
     kinds = fields.get("token_type", [_Kind.NORMAL] * len(tokens))
     tokenizer, defaults = builders[fields["model"]](fields)
     fields = defaults | dict(fields)
+    if fields["model"] == "gemma4":  # the first files said no, and the model is lost without it
+        fields["add_bos_token"] = True
 
     ids = {name: fields.get(f"{name}_token_id", -1) for name in (*_ROLES.values(), "eot", "eom")}
     ids = {name: id for name, id in ids.items() if type(id) is int and 0 <= id < len(tokens)}
@@ -92,6 +99,15 @@ def _byte_pairs(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
     if fields.get("normalizer.nfc"):
         tokenizer.normalizer = normalizers.NFC()
     return tokenizer, {"add_bos_token": family.adds_bos}
+
+
+def _character_pairs(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
+    """Gemma 4 spells its pieces as SentencePiece does, but lists its merges."""
+    ids = {token: id for id, token in enumerate(fields["tokens"])}
+    merges = [tuple(merge.split(" ", 1)) for merge in fields["merges"]]
+    tokenizer = Tokenizer(models.BPE(ids, merges, byte_fallback=True))
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    return tokenizer, {}
 
 
 def _sentence_pieces(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
