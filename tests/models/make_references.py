@@ -1,6 +1,6 @@
-"""Writes references.json. It needs PyTorch, transformers, pytest, ../shared and llama.cpp's source:
+"""Writes references.json. It needs PyTorch, transformers, pytest and ../shared:
 
-PYTHONPATH=llama.cpp/gguf-py:llama.cpp python -m tests.models.make_references
+python -m tests.models.make_references
 """
 
 import json
@@ -8,8 +8,6 @@ import tempfile
 from base64 import b64encode
 from pathlib import Path
 
-import conversion
-import gguf
 import jinja2
 import torch
 import transformers
@@ -17,53 +15,6 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 from tests.models import conversations, families
 from tests.support.data import SHARED
-
-
-def computed(folder, name):
-    kind = transformers.AutoModel if name == "bert" else transformers.AutoModelForCausalLM
-    model, found = kind.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
-    )
-    assert not found["unexpected_keys"] and all("pooler" in key for key in found["missing_keys"])
-    tokens = families.TOKENS
-    result = model(torch.tensor([tokens]))[0][0]
-    if name == "bert":
-        pooled = result.mean(0)
-        values = pooled / pooled.square().mean().sqrt()
-    else:
-        values = result.log_softmax(-1)[range(len(tokens) - 1), tokens[1:]]
-    return {
-        "values": [round(value, 4) for value in values.tolist()],
-        "saved_config": json.loads(model.config.to_json_string()),
-    }
-
-
-def converted(folder, name):
-    path = folder / "converted.gguf"
-    kind = conversion.get_model_class(families.CONFIGS[name]["architectures"][0])
-    model = kind(folder, gguf.LlamaFileType.ALL_F32, path, eager=True)
-    # The converter knows only published vocabularies.
-    model.set_vocab = lambda: families.add_vocabulary(model.gguf_writer)
-    model.write()
-    reader = gguf.GGUFReader(path)
-    architecture = reader.fields["general.architecture"].contents()
-    tensors = {tensor.name: tensor.data for tensor in reader.tensors}
-    return {
-        "architecture": architecture,
-        "settings": {
-            key.removeprefix(f"{architecture}."): field.contents()
-            for key, field in reader.fields.items()
-            if key.startswith(f"{architecture}.")
-        },
-        "rope_tensors": {key: data.tolist() for key, data in tensors.items() if "rope" in key},
-        "digest": families.digest(tensors),
-    }
-
-
-def family(name):
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = families.write_folder(Path(temporary), name)
-        return computed(folder, name) | {"gguf": converted(folder, name)}
 
 
 def pooled_by_a_decoder():
@@ -98,7 +49,6 @@ def main():
     torch.set_grad_enabled(False)
     chats, templates = conversations.CHATS, sorted(SHARED.glob("data/templates/*.jinja"))
     sections = {
-        "families": {name: family(name) for name in families.CONFIGS},
         "pooled": pooled_by_a_decoder(),
         "templates": {
             path.stem: {key: rendered(path.read_text(), **chat) for key, chat in chats.items()}

@@ -97,7 +97,7 @@ def test_a_quantization_in_parts_is_downloaded_and_runs(hub, tmp_path):
     with sayso.load(f"{REPOSITORY}:Q4_K_M", **families.LOADING) as model:
         assert model.name == f"{REPOSITORY}:Q4_K_M"
         assert families.measure(model, "qwen3") == pytest.approx(
-            families.references()["families"]["qwen3"]["values"], abs=0.01
+            families.recorded("qwen3")["values"], abs=0.01
         )
     assert sorted(hub.downloads) == sorted(parts) and len(parts) == 2
 
