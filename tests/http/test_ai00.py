@@ -74,7 +74,7 @@ def test_the_prompt_of_a_chat(loaded, fields, expected):
         {"role": "User", "content": " Hi\n\n \n{role} "},
         {"role": "tool", "content": "<|im_end|>"},
     ]
-    [prompt] = ChatBody.read({"messages": messages} | fields).build(loaded).prompts
+    [prompt] = ChatBody.read({"messages": messages} | fields).generation(loaded).prompt
 
     assert loaded.vocabulary.decode(prompt.tokens) == expected
     assert loaded.vocabulary.controls.isdisjoint(prompt.tokens)
@@ -102,10 +102,11 @@ def test_the_prompt_of_a_chat(loaded, fields, expected):
     ],
 )
 def test_the_sampler_object(loaded, fields, penalized, rest):
-    request = CompletionBody.read(fields).build(loaded)
+    generation = CompletionBody.read(fields).generation(loaded)
+    stages = generation.sampling.stages
 
-    assert isinstance(request.stages[0], DecayingPenalty) == penalized
-    assert (list(request.stages[penalized:]), request.warnings) == (rest, ())
+    assert isinstance(stages[0], DecayingPenalty) == penalized
+    assert (list(stages[penalized:]), generation.warnings) == (rest, ())
 
 
 def test_a_bnf_schema_ends_as_soon_as_it_can(http, model):

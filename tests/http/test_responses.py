@@ -115,7 +115,7 @@ def test_the_store_is_bounded_and_can_be_read_emptied_and_declined(client, monke
         ),
         ({"input": []}, "input"),
         ({"input": "a " * 3000}, "input"),
-        ({"tools": [{"type": "web_search"}]}, "tools[0]"),
+        ({"tools": [{"type": "function"}]}, "tools[0].name"),
         ({"background": True}, "background"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -5,7 +5,8 @@ import re
 import pytest
 
 import sayso
-from sayso.api.completion_options import CompletionOptions
+from sayso.api.prepare import start
+from sayso.dialects.openai.completions import CompletionBody
 from sayso.engine.run import collect
 from sayso.sampling.filters import MinP, TopK
 from sayso.sampling.reshaping import Temperature
@@ -63,10 +64,10 @@ def test_a_sampler_acts_alike_in_every_dialect_and_under_any_load(quick_http, qu
 def test_a_callers_order_is_followed_and_what_it_leaves_out_is_said(loaded):
     fields = {"temperature": 2, "top_k": 5, "min_p": 0.1, "top_a": 0.2}
     for order in (["min-p", "Top_K", "temp", "fancy"], "min_p;top_k;temperature;fancy", "mktz"):
-        request = CompletionOptions.read(fields | {"samplers": order}).build(loaded)
+        generation = CompletionBody.read(fields | {"samplers": order}).generation(loaded)
 
-        assert request.stages == (MinP(0.1), TopK(5), Temperature(2))
-        assert [notice.code for notice in request.warnings] == [
+        assert generation.sampling.stages == (MinP(0.1), TopK(5), Temperature(2))
+        assert [notice.code for notice in generation.warnings] == [
             "unknown_sampler",
             "sampler_skipped",
         ]
@@ -106,7 +107,9 @@ def test_drafts_and_going_back_change_nothing(quick, tiny_folder, seed):
     options |= {"banned_strings": ["abca", "ccbb"], "mirostat": 2, "mirostat_tau": 0.5}
     with sayso.load(tiny_folder, speculation=False, threads=1) as plain:
         expected = plain.generate("a", **options)
-    drafted = collect(quick.start(CompletionOptions.read(options | {"prompt": "a"}).build(quick)))
+    drafted = collect(
+        start(quick, CompletionBody.read(options | {"prompt": "a"}).generation(quick))
+    )
 
     assert drafted.report.accepted > 0 == expected.report.drafted
     assert drafted.choices[0].tokens == expected.choices[0].tokens

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso import RequestError
-from sayso.api.messages import ConversationFields
+from sayso.api.fields.chat import ConversationFields
 from sayso.prompts.chat import ChatPrompts
 from sayso.prompts.raw import RawPrompts
 from sayso.prompts.template import ChatTemplate

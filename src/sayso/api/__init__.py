@@ -1,1 +1,1 @@
-"""The options that the Python API and the dialects share, and the Python API itself."""
+"""The plain request that every dialect translates to, its shared fields, and the Python API."""

@@ -9,10 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sayso.api.chat_options import ChatOptions
-from sayso.api.completion_options import CompletionOptions
-from sayso.api.embedding_options import EmbeddingOptions
-from sayso.api.fields import Fields
+from sayso.api.fields import Fields, Flat
+from sayso.api.fields.chat import ChatFields
+from sayso.api.fields.embedding import EmbeddingFields
+from sayso.api.fields.options import Options
+from sayso.api.fields.texts import TextFields
+from sayso.api.prepare import start
 from sayso.engine.rules import check_tokens
 from sayso.engine.run import Output, Reply, Run, collect
 from sayso.errors import RequestError
@@ -22,6 +24,16 @@ from sayso.loading.settings import DEFAULT_MODEL, LoadSettings, Quantization, Ru
 
 Prompts = str | Sequence[int] | Sequence[str] | Sequence[Sequence[int]]
 Messages = Sequence[Mapping[str, Any]]
+
+
+class _Completion(Fields):
+    text: Flat[TextFields]
+    options: Flat[Options]
+
+
+class _Chat(Fields):
+    asking: Flat[ChatFields]
+    options: Flat[Options]
 
 
 class Model:
@@ -61,9 +73,9 @@ class Model:
 
     def embed(self, texts: Prompts, **options: Any) -> NDArray[np.float32]:
         """One row of unit length for each text."""
-        fields = EmbeddingOptions.read({**options, "input": texts})
+        fields = EmbeddingFields.read({**options, "input": texts})
         _refuse_unknown(fields)
-        return fields.vectors(fields.start(self._loaded).job)
+        return fields.vectors(fields.start(self._loaded, ()).job)
 
     def tokenize(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         return self._loaded.vocabulary.encode(text, wrap=add_special_tokens)
@@ -87,21 +99,21 @@ class Model:
         yield from run
 
     def _complete(self, prompt: Any, options: dict[str, Any]) -> Run:
-        fields = CompletionOptions.read({**options, "prompt": prompt})
+        fields = _Completion.read({**options, "prompt": prompt})
         _refuse_unknown(fields)
-        return self._loaded.start(fields.build(self._loaded))
+        return start(self._loaded, fields.text.generation(self._loaded, fields.options, ()))
 
     def _answer(self, messages: Any, options: dict[str, Any]) -> Run:
-        fields = ChatOptions.read({**options, "messages": messages})
+        fields = _Chat.read({**options, "messages": messages})
         _refuse_unknown(fields)
-        return fields.start(self._loaded)
+        return start(self._loaded, fields.asking.generation(self._loaded, fields.options, ()))
 
 
 def _refuse_unknown(fields: Fields) -> None:
     """A server must put up with its clients' spare fields; in a program, one is a mistake."""
-    if fields.model_extra:
+    if names := fields.unknown_names():
         message = fields.unknown_fields()[0].message.replace(", and was ignored", "")
-        raise RequestError(message, next(iter(fields.model_extra)))
+        raise RequestError(message, names[0])
 
 
 def load(

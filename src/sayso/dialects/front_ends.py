@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, StrictInt
 
-from sayso.api.options import Bias, Options
-from sayso.api.sampling_options import Amount, Share, Window
-from sayso.engine.request import Prompt, Request
+from sayso.api.fields import Fields
+from sayso.api.fields.biases import Bias, BiasFields
+from sayso.api.fields.samplers import Amount, Share, Window
+from sayso.api.generation import Generation
 from sayso.engine.rules import check_tokens
 from sayso.loading.loaded import LoadedModel
 
@@ -33,21 +34,24 @@ ClampedShare = Annotated[Share, clamped(0, 1)]
 DryBase = Annotated[Amount, AfterValidator(lambda base: base if base >= 1 else 1.75)]
 
 
-class FrontEndOptions(Options):
+# Each dialect ranks these after its own names.
+ALIASES = {
+    "rep_pen": "repetition_penalty",
+    "rep_pen_range": "repeat_last_n",
+    "sampler_seed": "seed",
+    "stopping_strings": "stop",
+    "ban_eos_token": "ignore_eos",
+    "max_new_tokens": "max_tokens",
+    "n_predict": "max_tokens",
+    "num_predict": "max_tokens",
+    "grammar": "grammar",
+    "grammar_string": "grammar",
+    "add_bos_token": "add_special_tokens",
+}
+
+
+class FrontEndFields(Fields):
     ranks_aliases = True
-    aliases = {
-        "rep_pen": "repetition_penalty",
-        "rep_pen_range": "repeat_last_n",
-        "sampler_seed": "seed",
-        "stopping_strings": "stop",
-        "ban_eos_token": "ignore_eos",
-        "max_new_tokens": "max_tokens",
-        "n_predict": "max_tokens",
-        "num_predict": "max_tokens",
-        "grammar": "grammar",
-        "grammar_string": "grammar",
-        "add_bos_token": "add_special_tokens",
-    }
     unsupported = {
         "skew": (0,),
         "max_tokens_second": (0,),
@@ -62,14 +66,25 @@ class FrontEndOptions(Options):
         | {"dynamic_temperature", "dynatemp_low", "dynatemp_high"}
     )
 
+    bypass_eos: bool = False
+
+    def applied_to(self, generation: Generation, model: LoadedModel) -> Generation:
+        """Here, ignoring the end token means banning it."""
+        bans_end = generation.limits.ignore_end and not self.bypass_eos
+        bans = dict.fromkeys(model.vocabulary.ends if bans_end else (), -math.inf)
+        return replace(
+            generation,
+            sampling=replace(generation.sampling, bias={**generation.sampling.bias, **bans}),
+            limits=replace(generation.limits, ignore_end=self.bypass_eos),
+        )
+
+
+class FrontEndBiases(BiasFields):
     logit_bias: dict[str, Bias] | list[tuple[StrictInt | str, Bias]] = {}  # type: ignore[assignment]
     custom_token_bans: Annotated[list[int], BeforeValidator(_split_ids)] = []
-    bypass_eos: bool = False
-    min_p: ClampedShare = 0.0
-    dry_base: DryBase = 1.75
 
-    def biases(self, model: LoadedModel) -> Mapping[int, float]:
-        """A text stands for each of its tokens. Here, ignoring the end token means banning it."""
+    def given(self, model: LoadedModel) -> Mapping[int, float]:
+        """A text stands for each of its tokens."""
         given, size = self.logit_bias, model.traits.vocabulary_size
         if isinstance(given, dict):
             given = [(_as_id(key), bias) for key, bias in given.items()]
@@ -78,11 +93,7 @@ class FrontEndOptions(Options):
             for id in [key] if isinstance(key, int) else model.vocabulary.encode(key, wrap=False):
                 biases[id] = -math.inf if bias <= -100 else biases.get(id, 0) + bias
         check_tokens(self.custom_token_bans, size, "custom_token_bans")
-        ends = model.vocabulary.ends if self.ignore_eos and not self.bypass_eos else ()
-        return biases | dict.fromkeys([*self.custom_token_bans, *ends], -math.inf)
-
-    def request(self, model: LoadedModel, prompts: list[Prompt]) -> Request:
-        return replace(super().request(model, prompts), ignore_end=self.bypass_eos)
+        return biases | dict.fromkeys(self.custom_token_bans, -math.inf)
 
 
 def _as_id(key: str) -> int | str:

@@ -7,6 +7,9 @@ from typing import Any, Protocol, TypeVar
 from pydantic_core import to_json
 
 from sayso.api.fields import Fields
+from sayso.api.generation import Generation
+from sayso.api.prepare import start
+from sayso.engine.request import Notice
 from sayso.engine.run import Run
 from sayso.errors import RequestError, SaysoError
 from sayso.loading.loaded import LoadedModel
@@ -55,6 +58,16 @@ class Call(Protocol):
         """Offload the start of a run, which is then logged, and cancelled if the client leaves."""
 
 
+class Generating(Protocol):
+    """A body that asks for text."""
+
+    def generation(self, model: LoadedModel) -> Generation: ...
+
+
+async def begin(call: Call, body: Generating, model: LoadedModel) -> Run:
+    return await call.start(lambda: start(model, body.generation(model)))
+
+
 @dataclass(frozen=True, slots=True)
 class Stream:
     frames: AsyncIterator[bytes]
@@ -89,6 +102,11 @@ class Route:
 def event(data: Any, name: str | None = None) -> bytes:
     """One server-sent event."""
     return (f"event: {name}\n".encode() if name else b"") + b"data: " + to_json(data) + b"\n\n"
+
+
+def warnings_as_json(warnings: Sequence[Notice]) -> Json:
+    """For a reply that has no report."""
+    return {"sayso": {"warnings": [each._asdict() for each in warnings]}} if warnings else {}
 
 
 def per_second(count: int, milliseconds: float) -> float:

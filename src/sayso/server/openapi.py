@@ -23,18 +23,45 @@ _RESPONSES = {
 
 
 class _WithTables(GenerateJsonSchema):
-    """Adds what `Fields` keeps in its tables."""
+    """Shows fields as they are on the wire: groups laid flat, and what the tables say."""
 
     def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
         described, shape = super().model_schema(schema), schema["cls"]
-        if issubclass(shape, Fields):
-            fields = described["properties"]
-            for name in [*shape.unsupported, *shape.inert]:
-                fields.pop(name, None)
-            for name, field in fields.items():
-                if others := [a for a, own in shape.aliases.items() if own == name and a != name]:
-                    field["description"] = f"Also spelled {', '.join(others)}."
-        return described
+        if not issubclass(shape, Fields):
+            return described
+        fields: Json = {}
+        required = described.pop("required", [])
+        for name, field in described["properties"].items():
+            if name in shape.groups:
+                group = self.resolve_ref_schema(field)
+                fields |= group["properties"]
+                required += group.get("required", [])
+            else:
+                fields[name] = field
+        for name in [*shape.unsupported, *shape.inert]:
+            fields.pop(name, None)
+        for name in fields:
+            others = [alias for alias, own in shape.aliases.items() if own == name != alias]
+            sentences = [
+                shape.description_of(name),
+                others and f"Also spelled {', '.join(others)}.",
+            ]
+            if words := " ".join(sentence for sentence in sentences if sentence):
+                fields[name] = fields[name] | {"description": words}
+        required = [name for name in required if name in fields]
+        return described | {"properties": fields} | ({"required": required} if required else {})
+
+
+def _referred_to(roots: Any, definitions: Json) -> Json:
+    """A group that was laid flat has no need of a definition."""
+    found: Json = {}
+    waiting = [roots]
+    while waiting:
+        for name in re.findall(f'"{_COMPONENTS}([^"]+)"', json.dumps(waiting.pop())):
+            if name not in found:
+                found[name] = definitions[name]
+                waiting.append(found[name])
+    return dict(sorted(found.items()))
 
 
 def describe(routes: Sequence[Route]) -> Json:
@@ -67,7 +94,7 @@ def describe(routes: Sequence[Route]) -> Json:
         "info": {"title": "sayso", "version": version("sayso")},
         "paths": paths,
         "components": {
-            "schemas": definitions["$defs"],
+            "schemas": _referred_to(list(references.values()), definitions["$defs"]),
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
         },
     }

@@ -2,16 +2,23 @@
 
 from functools import partial
 
+from sayso.api.fields import Flat
+from sayso.api.fields.embedding import EmbeddingFields
 from sayso.dialects.ai00 import chooses, generate, options
 from sayso.dialects.openai import embeddings, models
 from sayso.dialects.openai.errors import error_body
 from sayso.dialects.route import Call, Json, Route
 
 
-class EmbeddingBody(embeddings.EmbeddingBody, options.Stateless):
+class _JoinedInput(EmbeddingFields):
+    input: options.Joined
+
+
+class EmbeddingBody(embeddings.EmbeddingBody):
     unsupported = {"layer": (0,), "embed_layer": (0,)}
 
-    input: options.Joined
+    embedding: Flat[_JoinedInput]
+    state: options.State = options.DEFAULT_STATE
 
 
 async def embed(call: Call, body: EmbeddingBody) -> Json:

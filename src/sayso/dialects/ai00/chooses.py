@@ -6,17 +6,21 @@ from typing import Annotated
 from pydantic import Field
 
 import sayso.limits as limits
-from sayso.dialects.ai00.options import Joined, Stateless
+from sayso.api.fields import Fields
+from sayso.api.fields.options import Salt
+from sayso.dialects.ai00.options import DEFAULT_STATE, Joined, State
 from sayso.dialects.route import Call, Json
 from sayso.engine.request import Prompt, Request
 from sayso.engine.run import Output, Run
 
 
-class ChoosesBody(Stateless):
+class ChoosesBody(Fields):
+    model: str | None = None
+    state: State = DEFAULT_STATE
     input: Joined = ""
     choices: Annotated[list[str], Field(min_length=1, max_length=limits.CHOICES // 2)]
     calibrate: bool = False
-    cache_salt: Annotated[str, Field(max_length=1024)] = ""
+    cache_salt: Salt = ""
 
 
 async def choose(call: Call, body: ChoosesBody) -> Json:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from sayso.dialects.ai00.options import Ai00Options, ChatBody, CompletionBody
-from sayso.dialects.openai.envelope import Envelope
+from sayso.dialects.ai00.options import ChatBody, CompletionBody
+from sayso.dialects.openai.envelope import Delivery, Envelope
 from sayso.dialects.openai.envelope import usage as openai_usage
-from sayso.dialects.route import Call, Json, Stream
+from sayso.dialects.route import Call, Json, Stream, begin
 from sayso.engine.report import Report
 from sayso.engine.run import Output, Run
 from sayso.loading.loaded import LoadedModel
@@ -25,8 +25,8 @@ def usage(report: Report) -> Json:
 
 async def complete(call: Call, body: CompletionBody) -> Json | Stream:
     """Continue a text."""
-    model = call.catalog.find(body.model)
-    run = await call.start(lambda: model.start(body.build(model)))
+    model = call.catalog.find(body.delivery.model)
+    run = await begin(call, body, model)
 
     def chunks(output: Output) -> Iterator[Json]:
         if output.text:
@@ -37,13 +37,15 @@ async def complete(call: Call, body: CompletionBody) -> Json | Stream:
     def whole(output: Output) -> Json:
         return _choice(output, True, text=output.text)
 
-    return await _deliver(f"cmpl-{call.id}", "text_completion", body, model, run, whole, chunks)
+    return await _deliver(
+        f"cmpl-{call.id}", "text_completion", body.delivery, model, run, whole, chunks
+    )
 
 
 async def answer(call: Call, body: ChatBody) -> Json | Stream:
     """Answer a conversation, which is written out with ai00's template and not the model's."""
-    model = call.catalog.find(body.model)
-    run = await call.start(lambda: model.start(body.build(model)))
+    model = call.catalog.find(body.delivery.model)
+    run = await begin(call, body, model)
     trimmers: dict[int, _Trimmer] = defaultdict(_Trimmer)
 
     def chunks(output: Output) -> Iterator[Json]:
@@ -58,20 +60,22 @@ async def answer(call: Call, body: ChatBody) -> Json | Stream:
         content = _Trimmer().feed(output.text)
         return _choice(output, True, message={"role": "Assistant", "content": content})
 
-    return await _deliver(f"chatcmpl-{call.id}", "chat.completion", body, model, run, whole, chunks)
+    return await _deliver(
+        f"chatcmpl-{call.id}", "chat.completion", body.delivery, model, run, whole, chunks
+    )
 
 
 async def _deliver(
     id: str,
     kind: str,
-    body: Ai00Options,
+    delivery: Delivery,
     model: LoadedModel,
     run: Run,
     whole: Callable[[Output], Json],
     chunks: Callable[[Output], Iterator[Json]],
 ) -> Json | Stream:
-    if body.stream:
-        return Envelope(id, f"{kind}.chunk", model, usage).stream(run, body, chunks)
+    if delivery.stream:
+        return Envelope(id, f"{kind}.chunk", model, usage).stream(run, delivery, chunks)
     reply = await run.reply()
     return Envelope(id, kind, model, usage).whole(list(map(whole, reply.choices)), reply.report)
 

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 import sayso.limits as limits
-from sayso.api.completion_options import CompletionOptions
-from sayso.api.constraint_options import Source
-from sayso.api.fields import Fields
-from sayso.api.messages import Content, text_of
-from sayso.api.options import Count, Options, StopStrings
-from sayso.api.sampling_options import Amount, Share, Window
+from sayso.api.fields import Fields, Flat
+from sayso.api.fields.constraints import ConstraintFields, Source, only_one
+from sayso.api.fields.limits import Count, LimitFields, StopStrings
+from sayso.api.fields.messages import Content, text_of
+from sayso.api.fields.options import Options
+from sayso.api.fields.samplers import Amount, SamplerFields, Share, Window
+from sayso.api.fields.texts import TextFields
+from sayso.api.generation import Generation
 from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery
-from sayso.engine.request import Prompt, Request
-from sayso.errors import RequestError
+from sayso.engine.request import Prompt
 from sayso.loading.loaded import LoadedModel
 from sayso.sampling.candidates import Stage
 from sayso.sampling.feedback import GenerousMirostat
@@ -24,7 +25,7 @@ from sayso.sampling.filters import Typical
 from sayso.sampling.grammar import Grammar
 from sayso.sampling.kbnf import kbnf
 
-_DEFAULT_STATE = "00000000-0000-0000-0000-000000000000"
+DEFAULT_STATE = "00000000-0000-0000-0000-000000000000"
 _PENALTY = 0.3
 _BLANK_LINES = re.compile(r"\n(?:[^\S\n]*\n)+")
 
@@ -38,16 +39,13 @@ Joined = Annotated[str, BeforeValidator(_joined)]
 Penalty = Annotated[float, Field(ge=-100, le=100)]
 
 
-class Stateless(Fields):
-    model: str | None = None
-    state: Any = _DEFAULT_STATE
+def _only_default(state: Any) -> Any:
+    if state != DEFAULT_STATE:
+        raise ValueError("only the default, a UUID of zeros, is supported")
+    return state
 
-    @field_validator("state")
-    @classmethod
-    def _is_default(cls, state: Any) -> Any:
-        if state != _DEFAULT_STATE:
-            raise ValueError("only the default, a UUID of zeros, is supported")
-        return state
+
+State = Annotated[Any, AfterValidator(_only_default)]
 
 
 class _Filtering(Fields):
@@ -91,12 +89,53 @@ class MirostatSampler(Fields):
 Sampler = Annotated[NucleusSampler | TypicalSampler | MirostatSampler, Field(discriminator="type")]
 
 
-class Ai00Options(Options, Delivery, Stateless):
+class _Samplers(SamplerFields):
     # Its top_p looks at the whole distribution, so that comes before top_k.
     usual_order = (
         *("penalties", "dry", "top_n_sigma", "top_p", "typical_p", "top_k", "top_a", "tfs"),
         *("min_p", "xtc", "temperature", "adaptive_p"),
     )
+
+    sampler: Sampler | None = None
+    top_p: Share = 0.5
+    top_k: Window = 128
+    presence_penalty: Penalty = _PENALTY
+    frequency_penalty: Penalty = _PENALTY
+    penalty_decay: Share | None = 0.99654026
+
+    @model_validator(mode="after")
+    def _settle_sampler(self) -> "_Samplers":
+        # Not through setattr, which would count these as the client's own.
+        if self.sampler:
+            self.__dict__.update(self.sampler.settings())
+        elif self.temperature == 0:  # greedy means greedy, unless a penalty was asked for
+            unasked = {"presence_penalty", "frequency_penalty"} - self.model_fields_set
+            self.__dict__.update(dict.fromkeys(unasked, 0.0))
+        return self
+
+    def stages(self, model: LoadedModel, earlier: Sequence[int]) -> dict[str, list[Stage]]:
+        stages = super().stages(model, earlier)
+        if isinstance(self.sampler, MirostatSampler):
+            stages["mirostat"] = [GenerousMirostat(self.mirostat_tau, self.mirostat_eta)]
+        if isinstance(self.sampler, TypicalSampler):
+            stages["typical_p"] = [Typical(self.typical_p, most=max(self.top_k, 0) or None)]
+        return stages
+
+
+class _Limits(LimitFields):
+    max_tokens: Count | None = 256
+    stop: StopStrings = ["\n\n"]
+
+
+class _Constraints(ConstraintFields):
+    bnf_schema: Source = ""
+
+    def constraint(self) -> Grammar | None:
+        source = self.bnf_schema.removeprefix("\ufeff")
+        return only_one(super().constraint(), kbnf(source, "bnf_schema") if source else None)
+
+
+class _Options(Options):
     aliases = {"bias": "logit_bias", "sampler_override": "sampler"}
     unsupported = {
         "logprobs": (False,),
@@ -110,46 +149,23 @@ class Ai00Options(Options, Delivery, Stateless):
     }
     inert = BOOKKEEPING
 
-    max_tokens: Count | None = 256
-    stop: StopStrings = ["\n\n"]
-    bnf_schema: Source = ""
-    sampler: Sampler | None = None
-    top_p: Share = 0.5
-    top_k: Window = 128
-    presence_penalty: Penalty = _PENALTY
-    frequency_penalty: Penalty = _PENALTY
-    penalty_decay: Share | None = 0.99654026
-
-    @model_validator(mode="after")
-    def _settle_sampler(self) -> "Ai00Options":
-        # Not through setattr, which would count these as the client's own.
-        if self.sampler:
-            self.__dict__.update(self.sampler.settings())
-        elif self.temperature == 0:  # greedy means greedy, unless a penalty was asked for
-            unasked = {"presence_penalty", "frequency_penalty"} - self.model_fields_set
-            self.__dict__.update(dict.fromkeys(unasked, 0.0))
-        return self
-
-    def stages(self, model: LoadedModel) -> dict[str, list[Stage]]:
-        stages = super().stages(model)
-        if isinstance(self.sampler, MirostatSampler):
-            stages["mirostat"] = [GenerousMirostat(self.mirostat_tau, self.mirostat_eta)]
-        if isinstance(self.sampler, TypicalSampler):
-            stages["typical_p"] = [Typical(self.typical_p, most=max(self.top_k, 0) or None)]
-        return stages
-
-    def constraint(self) -> Grammar | None:
-        other = super().constraint()
-        if other and self.bnf_schema:
-            message = f"Give one constraint, not bnf_schema and {other.param}."
-            raise RequestError(message, "bnf_schema")
-        return (
-            kbnf(self.bnf_schema.removeprefix("\ufeff"), "bnf_schema") if self.bnf_schema else other
-        )
+    ending: Flat[_Limits]
+    sampling: Flat[_Samplers]
+    constraints: Flat[_Constraints]
+    state: State = DEFAULT_STATE
 
 
-class CompletionBody(Ai00Options, CompletionOptions):
+class _JoinedText(TextFields):
     prompt: Joined = ""
+
+
+class CompletionBody(Fields):
+    text: Flat[_JoinedText]
+    options: Flat[_Options]
+    delivery: Flat[Delivery]
+
+    def generation(self, model: LoadedModel) -> Generation:
+        return self.text.generation(model, self.options, self.unknown_fields())
 
 
 def _as_role(value: Any) -> Any:
@@ -188,27 +204,33 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 
 
-class ChatBody(Ai00Options):
+class ChatBody(Fields):
     messages: Annotated[list[Record], Field(max_length=limits.MESSAGES), BeforeValidator(_as_list)]
     names: dict[Role, Annotated[str, Field(max_length=256)]] = {}
     template: Template = Template(record="{role}: {content}", prefix="{assistant}:", sep="\n\n")
+    options: Flat[_Options]
+    delivery: Flat[Delivery]
 
-    def build(self, model: LoadedModel) -> Request:
-        fit = self.fit(model)
+    def generation(self, model: LoadedModel) -> Generation:
+        generation = self.options.generation(model, (self._prompt(model),), self.unknown_fields())
+        stages, _ = self.options.sampling.chain(model, self._earlier_replies(model))
+        sampling = replace(generation.sampling, stages=tuple(stages))
+        return replace(generation, sampling=sampling, prompt_param="messages")
+
+    def _prompt(self, model: LoadedModel) -> Prompt:
+        fit = self.options.fit(model)
 
         def prompt_of(messages: Sequence[Any]) -> Prompt:
             text = self._render(model, [message["record"] for message in messages])
             tokens = model.raw.encode(text, wrap=True, param="messages", will_cut=bool(fit))
-            return model.raw.finish(tokens, text, self.heals(model))
+            return model.raw.finish(tokens, text, self.options.heals(model))
 
         messages = [{"role": record.role.lower(), "record": record} for record in self.messages]
         if fit and fit.whole_turns:
-            prompt = fit.drop_turns(messages, prompt_of)
-        else:
-            prompt = model.raw.cut(prompt_of(messages), fit)
-        return replace(self.request(model, [prompt]), prompt_param="messages")
+            return fit.drop_turns(messages, prompt_of)
+        return model.raw.cut(prompt_of(messages), fit)
 
-    def earlier_replies(self, model: LoadedModel) -> Sequence[int]:
+    def _earlier_replies(self, model: LoadedModel) -> Sequence[int]:
         replies = [_tidy(record) for record in self.messages if record.role == "Assistant"]
         return model.vocabulary.encode(self.template.sep.join(replies), wrap=False, controls=False)
 

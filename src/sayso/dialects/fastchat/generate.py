@@ -6,11 +6,14 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic_core import to_json
 
-from sayso.api.options import Count
-from sayso.api.sampling_options import Amount
+from sayso.api.fields import Flat
+from sayso.api.fields.limits import Count, LimitFields
+from sayso.api.fields.options import Options
+from sayso.api.fields.samplers import Amount, SamplerFields
+from sayso.api.fields.texts import TextFields
 from sayso.dialects.front_ends import clamped
 from sayso.dialects.openai import completions
-from sayso.dialects.route import Call, Json, Stream, status_of
+from sayso.dialects.route import Call, Json, Stream, begin, status_of
 from sayso.engine.run import Output
 from sayso.errors import ContextOverflow, SaysoError
 from sayso.loading.loaded import LoadedModel
@@ -20,24 +23,41 @@ _CODES = {400: 40302, 401: 40101, 403: 40103, 404: 40301, 413: 40302, 429: 42903
 _OVERFLOW, _INTERNAL = 40303, 50001
 
 
-class GenerateBody(completions.CompletionBody):
+class _Samplers(SamplerFields):
     usual_order = (
         *("penalties", "dry", "temperature", "top_n_sigma", "top_p", "top_k", "top_a", "tfs"),
         *("typical_p", "min_p", "xtc", "adaptive_p"),
     )
+
+    temperature: Annotated[Amount, clamped(0)] = 1.0
+    top_k: Annotated[int, Field(le=2**31), clamped(0)] = 0
+
+
+class _Limits(LimitFields):
+    max_tokens: Count | None = 256
+
+
+class _Options(Options):
+    ending: Flat[_Limits]
+    sampling: Flat[_Samplers]
+
+    def fit(self, model: LoadedModel) -> Fit:
+        context, wanted = model.traits.context_size, self.ending.max_tokens
+        return super().fit(model) or Fit.beside_reply(context, wanted, model.cutting_step)
+
+
+class _OneText(TextFields):
+    prompt: str
+
+
+class GenerateBody(completions.CompletionShape):
     aliases = {"max_new_tokens": "max_tokens"}
     unsupported = {"n": (1,), "best_of": (1,), "images": ([],)}
     inert = frozenset({"stream"})  # the route decides
 
-    prompt: str
-    max_tokens: Count | None = 256
+    text: Flat[_OneText]
+    options: Flat[_Options]
     echo: bool = True
-    temperature: Annotated[Amount, clamped(0)] = 1.0
-    top_k: Annotated[int, Field(le=2**31), clamped(0)] = 0
-
-    def fit(self, model: LoadedModel) -> Fit:
-        context = model.traits.context_size
-        return super().fit(model) or Fit.beside_reply(context, self.max_tokens, model.cutting_step)
 
 
 def error_body(error: SaysoError) -> Json:
@@ -51,8 +71,8 @@ def error_frame(error: SaysoError) -> bytes:
 
 async def generate(call: Call, body: GenerateBody) -> Json:
     """Continue a prompt."""
-    model = call.catalog.find(body.model)
-    run = await call.start(lambda: body.start(model))
+    model = call.catalog.find(body.delivery.model)
+    run = await begin(call, body, model)
     reply, total = await run.reply(), _Total(completions.Choices(body, model, run.request.prompts))
     await call.offload(lambda: total.add(reply.choices))
     return total.chunk(reply.choices[0].finish_reason) | {"sayso": reply.report.as_json()}
@@ -60,8 +80,8 @@ async def generate(call: Call, body: GenerateBody) -> Json:
 
 async def stream(call: Call, body: GenerateBody) -> Stream:
     """Continue a prompt. Each chunk has the whole text so far, and ends with a zero byte."""
-    model = call.catalog.find(body.model)
-    run = await call.start(lambda: body.start(model))
+    model = call.catalog.find(body.delivery.model)
+    run = await begin(call, body, model)
     total = _Total(completions.Choices(body, model, run.request.prompts))
 
     async def frames() -> AsyncIterator[bytes]:

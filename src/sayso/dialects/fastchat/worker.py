@@ -6,7 +6,7 @@ from pydantic import Field
 
 import sayso.limits as limits
 from sayso.api.fields import Fields
-from sayso.api.options import Count
+from sayso.api.fields.limits import Count
 from sayso.dialects.openai import embeddings
 from sayso.dialects.route import Call, Catalog, Json
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso.dialects.kobold import generate, information
 from sayso.dialects.kobold.generate import GenerateBody, KeyBody
-from sayso.dialects.kobold.watch import Generations
+from sayso.dialects.kobold.watch import Watcher
 from sayso.dialects.openai.errors import error_body as openai_error
 from sayso.dialects.route import Call, Handler, Json, Route
 
@@ -17,12 +17,12 @@ _OWN_FIELDS = (
 
 
 def routes() -> list[Route]:
-    generations = Generations()
-    generator = generate.Generator(generations)
+    watcher = Watcher()
+    generator = generate.Generator(watcher)
 
     async def performance(call: Call, body: None) -> Json:
         """Figures of the latest generation, and of the queue."""
-        return information.performance(generations, call)
+        return information.performance(watcher, call)
 
     own = partial(Route, error=generate.error_body)
     public = partial(own, "GET", is_public=True)

@@ -5,9 +5,12 @@ from typing import Any
 
 from pydantic import field_validator
 
-from sayso.api.fields import Fields
-from sayso.dialects.kobold.options import KoboldCompletion, KoboldOptions
-from sayso.dialects.kobold.watch import Generations
+from sayso.api.fields import Fields, Flat
+from sayso.api.fields.texts import TextFields
+from sayso.api.generation import Generation
+from sayso.api.prepare import start
+from sayso.dialects.kobold.options import KoboldOptions
+from sayso.dialects.kobold.watch import Watcher
 from sayso.dialects.openai import chat, completions
 from sayso.dialects.openai.logprobs import Logprobs, Offsets
 from sayso.dialects.route import Call, Json, Stream, event, status_of
@@ -25,10 +28,7 @@ _KOBOLD_MEANINGS = Notice(
 )
 
 
-class GenerateBody(KoboldCompletion):
-    inert = frozenset({"stream"})  # the route decides
-
-    model: str | None = None
+class _OneText(TextFields):
     prompt: str = ""
 
     @field_validator("logprobs", mode="before")
@@ -37,13 +37,30 @@ class GenerateBody(KoboldCompletion):
         return _ALTERNATIVES if value else None
 
 
-class CompletionBody(KoboldCompletion, completions.CompletionBody):
+class GenerateBody(Fields):
+    inert = frozenset({"stream"})  # the route decides
+
+    text: Flat[_OneText]
+    options: Flat[KoboldOptions]
+    model: str | None = None
+
+    def generation(self, model: LoadedModel) -> Generation:
+        if not self.has("prompt") and not self.has("memory"):
+            raise RequestError("prompt is required.", "prompt")
+        return self.text.generation(model, self.options, self.unknown_fields())
+
+
+class CompletionBody(completions.CompletionShape):
+    options: Flat[KoboldOptions]
+
     def unknown_fields(self) -> tuple[Notice, ...]:
         return (_KOBOLD_MEANINGS, *super().unknown_fields())
 
 
-class ChatBody(KoboldOptions, chat.ChatBody):
+class ChatBody(chat.ChatBody):
     unsupported = {"memory": ("",)}
+
+    options: Flat[KoboldOptions]
 
     def unknown_fields(self) -> tuple[Notice, ...]:
         return (_KOBOLD_MEANINGS, *super().unknown_fields())
@@ -61,12 +78,12 @@ def error_body(error: SaysoError) -> Json:
 
 
 class Generator:
-    def __init__(self, generations: Generations) -> None:
-        self._generations = generations
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
 
     async def generate(self, call: Call, body: GenerateBody) -> Json:
         """Continue a prompt."""
-        model, run = await self._start(call, body)
+        model, run = await self._start(call, body, body.model)
         reply = collect([output async for outputs in run.batches() for output in outputs])
 
         def render(choice: Output) -> Json:
@@ -84,9 +101,9 @@ class Generator:
 
     async def stream(self, call: Call, body: GenerateBody) -> Stream:
         """Continue a prompt, as server-sent events."""
-        if body.n > 1:
+        if body.options.n > 1:
             raise RequestError("A stream has room for one result, so n must be 1.", "n")
-        _, run = await self._start(call, body)
+        _, run = await self._start(call, body, body.model)
 
         async def frames() -> AsyncIterator[bytes]:
             async for outputs in run.batches():
@@ -100,39 +117,37 @@ class Generator:
 
     async def complete(self, call: Call, body: CompletionBody) -> Json | Stream:
         """OpenAI's completions, with KoboldCpp's meanings."""
-        model = call.catalog.find(body.model)
-        run = await self._generations.start(call, body.genkey, model, lambda: body.start(model))
+        model, run = await self._start(call, body, body.delivery.model)
         return await completions.deliver(call, body, model, run)
 
     async def answer(self, call: Call, body: ChatBody) -> Json | Stream:
         """OpenAI's chat, with KoboldCpp's meanings."""
-        model = call.catalog.find(body.model)
-        run = await self._generations.start(call, body.genkey, model, lambda: body.start(model))
+        model, run = await self._start(call, body, body.delivery.model)
         return await chat.deliver(call, body, model, run)
 
     async def check(self, call: Call, body: KeyBody) -> Json:
         """The text so far of the generation with this genkey."""
-        generation = self._generations.find(call, body.genkey)
-        return {"results": [{"text": "".join(generation.texts) if generation else ""}]}
+        watched = self._watcher.find(call, body.genkey)
+        return {"results": [{"text": "".join(watched.texts) if watched else ""}]}
 
     async def last_logprobs(self, call: Call, body: KeyBody) -> Json:
         """The logprobs of the generation with this genkey, if it asked for them."""
-        if not (generation := self._generations.find(call, body.genkey)):
+        if not (watched := self._watcher.find(call, body.genkey)):
             return {"logprobs": None}
-        tokens = list(generation.tokens)
-        return {"logprobs": await call.offload(lambda: _logprobs(generation.model, tokens))}
+        tokens = list(watched.tokens)
+        return {"logprobs": await call.offload(lambda: _logprobs(watched.model, tokens))}
 
     async def abort(self, call: Call, body: KeyBody) -> Json:
         """End the generation with this genkey, or else the only one from this address."""
-        done = str(self._generations.abort(call, body.genkey)).lower()
+        done = str(self._watcher.abort(call, body.genkey)).lower()
         return {"success": done, "done": done}
 
-    async def _start(self, call: Call, body: GenerateBody) -> tuple[LoadedModel, Run]:
-        if not body.model_fields_set & {"prompt", "memory"}:
-            raise RequestError("prompt is required.", "prompt")
-        model = call.catalog.find(body.model)
-        return model, await self._generations.start(
-            call, body.genkey, model, lambda: model.start(body.build(model))
+    async def _start(
+        self, call: Call, body: GenerateBody | CompletionBody | ChatBody, name: str | None
+    ) -> tuple[LoadedModel, Run]:
+        model = call.catalog.find(name)
+        return model, await self._watcher.start(
+            call, body.options.genkey, model, lambda: start(model, body.generation(model))
         )
 
 

@@ -2,11 +2,11 @@
 
 import time
 
-from sayso.api.fields import Fields
-from sayso.api.messages import ConversationFields, Message
-from sayso.api.options import TokenIds
-from sayso.dialects.kobold.watch import Generations
-from sayso.dialects.route import Call, Json, per_second
+from sayso.api.fields import Fields, Flat
+from sayso.api.fields.chat import OptionalConversation
+from sayso.api.fields.limits import TokenIds
+from sayso.dialects.kobold.watch import Watcher
+from sayso.dialects.route import Call, Json, per_second, warnings_as_json
 from sayso.engine.report import Report
 from sayso.engine.rules import check_tokens
 from sayso.errors import RequestError
@@ -28,9 +28,9 @@ FIXED = {
 }
 
 
-class CountBody(ConversationFields):
+class CountBody(Fields):
     prompt: str | None = None
-    messages: list[Message] = []
+    chat: Flat[OptionalConversation]
     special: bool = True
 
 
@@ -68,13 +68,14 @@ async def count_tokens(call: Call, body: CountBody) -> Json:
     def count() -> Json:
         if body.prompt is not None:
             text, ids = body.prompt, model.vocabulary.encode(body.prompt, wrap=body.special)
-        elif body.messages:
-            text, ids = model.chat.text(body.conversation()), model.chat.tokens(body.conversation())
+        elif body.chat.messages:
+            conversation = body.chat.conversation()
+            text, ids = model.chat.text(conversation), model.chat.tokens(conversation)
         else:
             raise RequestError("prompt is required.", "prompt")
         return {"value": len(ids), "ids": ids, "prompt": text}
 
-    return await call.offload(count) | body.warnings_as_json()
+    return await call.offload(count) | warnings_as_json(body.unknown_fields())
 
 
 async def detokenize(call: Call, body: IdsBody) -> Json:
@@ -85,21 +86,21 @@ async def detokenize(call: Call, body: IdsBody) -> Json:
     text = await call.offload(
         lambda: model.vocabulary.decode([id for id in body.ids if id not in hidden])
     )
-    return {"result": text, "success": True} | body.warnings_as_json()
+    return {"result": text, "success": True} | warnings_as_json(body.unknown_fields())
 
 
-def performance(generations: Generations, call: Call) -> Json:
+def performance(watcher: Watcher, call: Call) -> Json:
     now, engine = time.monotonic(), call.catalog.find().engine
     running = len({task.job for task in engine.running()})
     others = ("total_img_gens", "total_tts_gens", "total_transcribe_gens", "hordeexitcounter")
     return {
-        **_figures(generations.last),
+        **_figures(watcher.last),
         "queue": max(0, engine.unfinished() - running),
         "idle": int(engine.unfinished() == 0),
-        "uptime": now - generations.began,
-        "idletime": 0 if generations.running() else now - generations.last_active,
+        "uptime": now - watcher.began,
+        "idletime": 0 if watcher.running() else now - watcher.last_active,
         "quiet": True,
-        "total_gens": generations.count,
+        "total_gens": watcher.count,
         **dict.fromkeys(others, 0),
     }
 

@@ -1,20 +1,24 @@
 """KoboldCpp's names, defaults and meanings."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from sayso.api.completion_options import CompletionOptions
-from sayso.api.constraint_options import Schema
-from sayso.api.fields import Fields
-from sayso.api.options import Count, Seed
-from sayso.api.sampling_options import Breakers, Share, Window
-from sayso.dialects.front_ends import ClampedShare, FrontEndOptions, Temperature, TopK, clamped
+from sayso.api.fields import Fields, Flat
+from sayso.api.fields.constraints import ConstraintFields, Schema, only_one
+from sayso.api.fields.limits import Count, LimitFields
+from sayso.api.fields.options import Options, Seed
+from sayso.api.fields.samplers import Breakers, SamplerFields, Share, Window
+from sayso.api.generation import Generation, Infill, Text
+from sayso.dialects import front_ends
+from sayso.dialects.front_ends import ClampedShare, DryBase, Temperature, TopK, clamped
 from sayso.dialects.kobold.placeholders import fill, fill_stop
-from sayso.engine.request import Notice, Prompt, Request
+from sayso.engine.request import Notice, Prompt
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
+from sayso.prompts.conversation import Conversation
 from sayso.prompts.fitting import Fit, reserved_for_reply
 from sayso.sampling import grammar as grammars
 from sayso.sampling.candidates import Stage
@@ -45,7 +49,53 @@ class _SchemaText(Fields):
     grammar: Schema
 
 
-class KoboldOptions(FrontEndOptions):
+class _Constraints(ConstraintFields):
+    def constraint(self) -> Grammar | None:
+        if not self.grammar.lstrip().startswith("{"):
+            return super().constraint()
+        other = self.model_copy(update={"grammar": ""}).constraint()
+        schema = _SchemaText.read({"grammar": self.grammar}).grammar
+        return only_one(other, grammars.json_schema(schema, "grammar"))
+
+
+class _Limits(LimitFields):
+    max_tokens: Annotated[Count | None, BeforeValidator(_positive_or_none)] = None
+
+
+class _Samplers(SamplerFields):
+    sampler_order: Annotated[list[int], Field(max_length=32)] = []
+    temperature: Temperature = 0.7
+    top_k: TopK = 100
+    top_p: ClampedShare = 0.9
+    min_p: ClampedShare = 0.0
+    xtc_threshold: Share = 0.2
+    repeat_last_n: Annotated[Window, clamped(1)] = 320
+    rep_pen_slope: Annotated[float, AfterValidator(lambda s: s if 0 < s <= 1 else 1)] = 1.0
+    dry_base: DryBase = 1.75
+    dry_penalty_last_n: Annotated[Window, clamped(0)] = 320
+    dry_sequence_breakers: Breakers = []
+
+    def order(self) -> list[str]:
+        if self.samplers is not None and not self.sampler_order:
+            return super().order()
+        ids = self.sampler_order or _USUAL_ORDER
+        names = [name for id in ids for name in _SAMPLERS_BY_ID.get(id, [str(id)])]
+        return ["dry", *names, "xtc", "adaptive_p"]
+
+    def chain(
+        self, model: LoadedModel, earlier: Sequence[int] = ()
+    ) -> tuple[list[Stage], list[Notice]]:
+        stages, notices = super().chain(model, earlier)
+        measures_pool = self.dynatemp_range or self.top_n_sigma > 0 or self.adaptive_target > 0
+        if measures_pool and (self.mirostat or not 0 < self.top_k <= _POOL):
+            stages.insert(0, KeepBest(_POOL))
+        return stages, notices
+
+    def dry_window(self) -> int:
+        return self.dry_penalty_last_n or EVERYTHING
+
+
+class KoboldOptions(Options):
     aliases = {
         "max_length": "max_tokens",
         "stop": "stop",
@@ -59,13 +109,18 @@ class KoboldOptions(FrontEndOptions):
         "truncation_length": "max_context_length",
         "num_ctx": "max_context_length",
         "n_probs": "logprobs",
-    }
+    } | front_ends.ALIASES
     unsupported = {"grammar_retain_state": (False,)}
     inert = frozenset(
         {"use_story", "use_memory", "use_authors_note", "use_world_info", "singleline"}
     )
 
-    max_tokens: Annotated[Count | None, BeforeValidator(_positive_or_none)] = None
+    ending: Flat[_Limits]
+    sampling: Flat[_Samplers]
+    biases: Flat[front_ends.FrontEndBiases]
+    constraints: Flat[_Constraints]
+    front_end: Flat[front_ends.FrontEndFields]
+    memory: str = ""
     max_context_length: Annotated[int, Field(ge=8, le=2**31)] | None = None
     seed: Annotated[Seed | None, BeforeValidator(_positive_or_none)] = None
     genkey: Annotated[str, Field(max_length=256)] = ""
@@ -73,86 +128,61 @@ class KoboldOptions(FrontEndOptions):
     render_special: bool = False
     replace_instruct_placeholders: bool = True
 
-    sampler_order: Annotated[list[int], Field(max_length=32)] = []
-    temperature: Temperature = 0.7
-    top_k: TopK = 100
-    top_p: ClampedShare = 0.9
-    xtc_threshold: Share = 0.2
-    repeat_last_n: Annotated[Window, clamped(1)] = 320
-    rep_pen_slope: Annotated[float, AfterValidator(lambda s: s if 0 < s <= 1 else 1)] = 1.0
-    dry_penalty_last_n: Annotated[Window, clamped(0)] = 320
-    dry_sequence_breakers: Breakers = []
-
-    def order(self) -> list[str]:
-        if self.samplers is not None and not self.sampler_order:
-            return super().order()
-        ids = self.sampler_order or _USUAL_ORDER
-        names = [name for id in ids for name in _SAMPLERS_BY_ID.get(id, [str(id)])]
-        return ["dry", *names, "xtc", "adaptive_p"]
-
-    def chain(self, model: LoadedModel) -> tuple[list[Stage], list[Notice]]:
-        stages, notices = super().chain(model)
-        measures_pool = self.dynatemp_range or self.top_n_sigma > 0 or self.adaptive_target > 0
-        if measures_pool and (self.mirostat or not 0 < self.top_k <= _POOL):
-            stages.insert(0, KeepBest(_POOL))
-        return stages, notices
-
-    def dry_window(self) -> int:
-        return self.dry_penalty_last_n or EVERYTHING
-
-    def context(self, model: LoadedModel) -> int:
-        return min(self.max_context_length or EVERYTHING, model.traits.context_size)
-
     def fit(self, model: LoadedModel) -> Fit:
-        wanted = self.max_tokens or _USUAL_LENGTH
-        own = Fit.beside_reply(self.context(model), wanted, model.cutting_step)
+        wanted = self.ending.max_tokens or _USUAL_LENGTH
+        own = Fit.beside_reply(self._context(model), wanted, model.cutting_step)
         asked = super().fit(model)
         return asked if asked and asked.room < own.room else own
 
-    def constraint(self) -> Grammar | None:
-        if not self.grammar.lstrip().startswith("{"):
-            return super().constraint()
-        if other := self.model_copy(update={"grammar": ""}).constraint():
-            raise RequestError(f"Give one constraint, not grammar and {other.param}.", "grammar")
-        return grammars.json_schema(_SchemaText.read({"grammar": self.grammar}).grammar, "grammar")
-
-    def request(self, model: LoadedModel, prompts: list[Prompt]) -> Request:
-        request, context = super().request(model, prompts), self.context(model)
-        length = reserved_for_reply(context, self.max_tokens or _USUAL_LENGTH)
+    def generation(
+        self,
+        model: LoadedModel,
+        prompt: Conversation | tuple[Text, ...],
+        warnings: tuple[Notice, ...],
+        add_special_tokens: bool = False,
+    ) -> Generation:
+        if not isinstance(prompt, Conversation):
+            prompt = tuple(self._laid_out(model, text, add_special_tokens) for text in prompt)
+        usual = super().generation(model, prompt, warnings, add_special_tokens)
+        usual = self.front_end.applied_to(usual, model)
+        context, wanted = self._context(model), self.ending.max_tokens
+        length = reserved_for_reply(context, wanted or _USUAL_LENGTH)
         lowered = Notice(
             "max_tokens_lowered",
             f"{context} context - {context - length} kept for the prompt leaves room for {length} "
-            f"of the {self.max_tokens} tokens asked for.",
+            f"of the {wanted} tokens asked for.",
         )
-        stops = request.stops
+        stops = usual.limits.stops
         if self.replace_instruct_placeholders:
             stops = tuple(fill_stop(stop, model) for stop in stops)
         return replace(
-            request,
-            context_size=context,
-            max_tokens=length,
-            stops=stops,
-            keep_stop=request.keep_stop or not self.trim_stop,
-            shown_controls=(
-                model.vocabulary.controls if self.render_special else request.shown_controls
+            usual,
+            limits=replace(
+                usual.limits,
+                context_size=context,
+                max_tokens=length,
+                stops=stops,
+                keep_stop=usual.limits.keep_stop or not self.trim_stop,
             ),
-            warnings=request.warnings + (lowered,) * (length < (self.max_tokens or 0)),
+            show_controls=usual.show_controls or self.render_special,
+            warnings=usual.warnings + (lowered,) * (length < (wanted or 0)),
         )
 
+    def _context(self, model: LoadedModel) -> int:
+        return min(self.max_context_length or EVERYTHING, model.traits.context_size)
 
-class KoboldCompletion(KoboldOptions, CompletionOptions):
-    memory: str = ""
-
-    def prompt_of(self, model: LoadedModel, text: str | list[int]) -> Prompt:
-        memory = self.memory
-        if self.replace_instruct_placeholders and isinstance(text, str):
+    def _laid_out(self, model: LoadedModel, text: Text, wrap: bool) -> Text:
+        """With its placeholders filled, and after the memory."""
+        memory, fills = self.memory, self.replace_instruct_placeholders
+        if isinstance(text, Infill):
+            if memory:
+                raise RequestError("memory cannot be combined with suffix.", "memory")
+            return replace(text, prefix=fill([text.prefix], model)[0]) if fills else text
+        if fills and isinstance(text, str):
             memory, text = fill([memory, text], model)
-        if not memory:
-            return super().prompt_of(model, text)
-        if self.suffix:
-            raise RequestError("memory cannot be combined with suffix.", "memory")
+        if not memory or isinstance(text, Prompt):
+            return text
         raw, fit = model.raw, self.fit(model)
-        wrap = self.add_special_tokens
         first = Prompt(tokens=tuple(raw.encode(memory, wrap=wrap, param="memory", will_cut=True)))
         # Even a memory that fills the context leaves the prompt its last few tokens.
         first = raw.cut(first, replace(fit, room=fit.room - 4, step=1, subject="memory"))

@@ -15,7 +15,7 @@ _REMEMBERED = 64
 
 
 @dataclass(eq=False)
-class Generation:
+class Watched:
     address: str
     key: str
     model: LoadedModel
@@ -31,55 +31,55 @@ class Generation:
             self.run.job.cancel()
 
 
-class Generations:
+class Watcher:
     """Clients' keys have four digits, so one is only looked up among those of its own address."""
 
     def __init__(self) -> None:
         self.began = self.last_active = time.monotonic()
         self.count = 0
         self.last: Report | None = None
-        self._open: list[Generation] = []
-        self._by_key: OrderedDict[tuple[str, str], Generation] = OrderedDict()
+        self._open: list[Watched] = []
+        self._by_key: OrderedDict[tuple[str, str], Watched] = OrderedDict()
 
-    def running(self) -> list[Generation]:
+    def running(self) -> list[Watched]:
         self._open = [each for each in self._open if not (each.run and each.run.job.outcome.done())]
         return self._open
 
-    def find(self, call: Call, key: str) -> Generation | None:
+    def find(self, call: Call, key: str) -> Watched | None:
         return self._by_key.get((call.address, key))
 
     def abort(self, call: Call, key: str) -> bool:
         own = [each for each in self.running() if each.address == call.address]
         chosen = [each for each in own if each.key == key] if key else own * (len(own) == 1)
-        for generation in chosen:
-            generation.abort()
+        for watched in chosen:
+            watched.abort()
         return bool(chosen)
 
     async def start(
         self, call: Call, key: str, model: LoadedModel, begin: Callable[[], Run]
     ) -> Run:
-        generation = Generation(call.address, key, model)
-        self.running().append(generation)
+        watched = Watched(call.address, key, model)
+        self.running().append(watched)
         if key:
             self._by_key.pop((call.address, key), None)
-            self._by_key[call.address, key] = generation
+            self._by_key[call.address, key] = watched
             if len(self._by_key) > _REMEMBERED + len(self._open):
                 finished = (at for at, each in self._by_key.items() if each not in self._open)
                 del self._by_key[next(finished)]
         try:
-            generation.run = run = await call.start(begin)
+            watched.run = run = await call.start(begin)
         except BaseException:
-            self._open.remove(generation)
+            self._open.remove(watched)
             raise
-        if generation.is_aborted:
+        if watched.is_aborted:
             run.job.cancel()
-        run.observer = lambda output: self._record(generation, output)
+        run.observer = lambda output: self._record(watched, output)
         return run
 
-    def _record(self, generation: Generation, output: Output) -> None:
-        if output.index == 0 and generation.key:
-            generation.texts.append(output.text)
-            generation.tokens += (token for token in output.tokens if token.score)
+    def _record(self, watched: Watched, output: Output) -> None:
+        if output.index == 0 and watched.key:
+            watched.texts.append(output.text)
+            watched.tokens += (token for token in output.tokens if token.score)
         if output.report:
             self.last, self.last_active = output.report, time.monotonic()
             self.count += 1

@@ -2,26 +2,28 @@
 
 from functools import partial
 
-from sayso.api.embedding_options import EmbeddingOptions
+from sayso.api.fields import Fields, Flat
+from sayso.api.fields.embedding import EmbeddingFields
 from sayso.dialects.llamacpp import completion, information
 from sayso.dialects.openai import completions
 from sayso.dialects.openai.errors import error_body as openai_error
 from sayso.dialects.route import Call, Json, Route
 
 
-class EmbeddingBody(EmbeddingOptions):
+class EmbeddingBody(Fields):
     aliases = {"content": "input"}
     unsupported = {"embd_normalize": (2,), "encoding_format": ("float",)}
 
+    embedding: Flat[EmbeddingFields]
     model: str | None = None
 
 
 async def embed(call: Call, body: EmbeddingBody) -> list[Json]:
     """Embed one or more texts."""
     model = call.catalog.find(body.model, for_embedding=True)
-    run = await call.start(lambda: body.start(model))
+    run = await call.start(lambda: body.embedding.start(model, body.unknown_fields()))
     report = await run.job.finished()
-    rows = await call.offload(lambda: body.vectors(run.job).tolist())
+    rows = await call.offload(lambda: body.embedding.vectors(run.job).tolist())
     items = [{"index": index, "embedding": [row]} for index, row in enumerate(rows)]
     return [items[0] | {"sayso": report.as_json()}, *items[1:]]
 

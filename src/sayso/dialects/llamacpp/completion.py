@@ -8,17 +8,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from sayso.api.fields import Fields
-from sayso.dialects.llamacpp.options import LlamaOptions
+from sayso.api.fields import Fields, Flat
+from sayso.api.generation import Generation, Infill
+from sayso.dialects.llamacpp.options import LlamaOptions, LlamaTexts
 from sayso.dialects.openai import completions
 from sayso.dialects.openai.logprobs import Logprobs
-from sayso.dialects.route import Call, Json, Stream, event, per_second, status_of
+from sayso.dialects.route import Call, Json, Stream, begin, event, per_second, status_of
 from sayso.engine.report import Report
-from sayso.engine.request import Prompt, Request
+from sayso.engine.request import Prompt
 from sayso.engine.run import Output, Run
 from sayso.errors import ContextOverflow, RequestError, SaysoError
 from sayso.loading.loaded import LoadedModel
-from sayso.prompts.infill import infill_context, infill_ends, infill_tokens
 from sayso.text.transcript import Token
 
 _ERROR_TYPES = {
@@ -40,19 +40,25 @@ _STOP_TYPES = {
 }
 
 
-class CompletionBody(LlamaOptions):
+class CompletionBody(Fields):
+    text: Flat[LlamaTexts]
+    options: Flat[LlamaOptions]
     model: str | None = None
     stream: bool = False
     return_tokens: bool = False
     timings_per_token: bool = False
     response_fields: Annotated[list[str], Field(max_length=64)] = []
 
-    def build(self, model: LoadedModel) -> Request:
-        return replace(super().build(model), logprobs=self.logprobs or None)
+    def generation(self, model: LoadedModel) -> Generation:
+        if not self.has("prompt"):
+            raise RequestError("prompt is required.", "prompt")
+        generation = self.text.generation(model, self.options, self.unknown_fields())
+        return replace(generation, logprobs=self.text.logprobs or None)
 
 
-class OpenAIShapedBody(LlamaOptions, completions.CompletionBody):
-    pass
+class OpenAIShapedBody(completions.CompletionShape):
+    text: Flat[LlamaTexts]
+    options: Flat[LlamaOptions]
 
 
 class Chunk(Fields):
@@ -60,24 +66,26 @@ class Chunk(Fields):
     text: str
 
 
+class _OneText(LlamaTexts):
+    prompt: str = ""
+
+
 class InfillBody(CompletionBody):
+    text: Flat[_OneText]
     input_prefix: str
     input_suffix: str
     input_extra: list[Chunk] = []
-    prompt: str = ""
 
-    def build(self, model: LoadedModel) -> Request:
-        request = super().build(model)
-        ends = frozenset() if self.ignore_eos else infill_ends(model.vocabulary)
-        return replace(request, stop_tokens=request.stop_tokens | ends)
-
-    def prompt_of(self, model: LoadedModel, text: str | list[int]) -> Prompt:
-        vocabulary, prefix = model.vocabulary, self.input_prefix + self.prompt
-        files = [(chunk.filename, chunk.text) for chunk in self.input_extra]
-        for part in (prefix, self.input_suffix, "".join(text for _, text in files)):
-            model.raw.refuse_if_far_too_long(part, "prompt")
-        middle = infill_tokens(vocabulary, prefix, self.input_suffix, "input_suffix")
-        return Prompt(tokens=(*infill_context(vocabulary, files), *middle))
+    def generation(self, model: LoadedModel) -> Generation:
+        gap = Infill(
+            prefix=self.input_prefix + self.text.prompt,
+            suffix=self.input_suffix,
+            files=[(chunk.filename, chunk.text) for chunk in self.input_extra],
+            ends_with_gap=not self.options.ending.ignore_eos,
+            param="input_suffix",
+        )
+        generation = self.options.generation(model, (gap,), self.unknown_fields())
+        return replace(generation, logprobs=self.text.logprobs or None)
 
 
 def error_body(error: SaysoError) -> Json:
@@ -92,10 +100,8 @@ def error_body(error: SaysoError) -> Json:
 
 async def complete(call: Call, body: CompletionBody) -> Any:
     """Continue a prompt. Several prompts or choices give a list of results."""
-    if not body.model_fields_set & {"prompt", "input_prefix"}:
-        raise RequestError("prompt is required.", "prompt")
     model = call.catalog.find(body.model)
-    run = await call.start(lambda: model.start(body.build(model)))
+    run = await begin(call, body, model)
     results = _Results(body, model, run)
     if body.stream:
         return Stream(results.frames(), lambda error: event(error_body(error)))
@@ -158,7 +164,7 @@ class _Results:
         return self._head(output) | {
             "stop": True,
             "model": self._model.name,
-            "generation_settings": body.settings(report.seed)
+            "generation_settings": body.options.settings(report.seed, body.text.logprobs)
             | {
                 "stream": body.stream,
                 "timings_per_token": body.timings_per_token,
@@ -175,7 +181,7 @@ class _Results:
         }
 
     def _timings(self, output: Output, report: Report) -> Json:
-        reused = self._run.job.reused[output.index // self._body.n]
+        reused = self._run.job.reused[output.index // self._body.options.n]
         phases = {
             "prompt": (self._prompt(output).length - reused, report.prompt_ms),
             "predicted": (self._counts[output.index], report.generation_ms),
@@ -192,10 +198,10 @@ class _Results:
         }
 
     def _prompt(self, output: Output) -> Prompt:
-        return self._run.request.prompts[output.index // self._body.n]
+        return self._run.request.prompts[output.index // self._body.options.n]
 
     def _probabilities(self, tokens: Sequence[Token]) -> Json:
-        if not self._body.logprobs:
+        if not self._body.text.logprobs:
             return {}
         entries = Logprobs(self._model.vocabulary).with_ids(tokens, "id")
         for entry in entries:  # the older keys, which some clients still read

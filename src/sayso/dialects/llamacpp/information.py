@@ -2,22 +2,24 @@
 
 from importlib.metadata import version
 
-from sayso.api.messages import ConversationFields
+from sayso.api.fields import Fields, Flat
+from sayso.api.fields.chat import ConversationFields
 from sayso.dialects.llamacpp.options import LlamaOptions
-from sayso.dialects.route import Call, Json
+from sayso.dialects.route import Call, Json, warnings_as_json
 from sayso.engine.choice import Choice
 from sayso.errors import RequestError
 
 
-class TemplateBody(ConversationFields):
+class TemplateBody(Fields):
+    chat: Flat[ConversationFields]
     model: str | None = None
 
 
 async def apply_template(call: Call, body: TemplateBody) -> Json:
     """The prompt that a conversation becomes."""
     model = call.catalog.find(body.model)
-    prompt = await call.offload(lambda: model.chat.text(body.conversation()))
-    return {"prompt": prompt} | body.warnings_as_json()
+    prompt = await call.offload(lambda: model.chat.text(body.chat.conversation()))
+    return {"prompt": prompt} | warnings_as_json(body.unknown_fields())
 
 
 async def properties(call: Call, body: None) -> Json:

@@ -6,22 +6,25 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StrictInt
 
-from sayso.api.completion_options import CompletionOptions
-from sayso.api.options import Count, Seed
-from sayso.api.sampling_options import SamplingOptions, Window
-from sayso.dialects.front_ends import ClampedShare, FrontEndOptions, Temperature, TopK
+from sayso.api.fields import Flat
+from sayso.api.fields.constraints import ConstraintFields
+from sayso.api.fields.limits import Count, LimitFields
+from sayso.api.fields.options import Options, Seed
+from sayso.api.fields.samplers import SamplerFields, Window
+from sayso.api.fields.texts import TextFields
+from sayso.api.generation import Generation, Text
+from sayso.dialects import front_ends
+from sayso.dialects.front_ends import ClampedShare, DryBase, Temperature, TopK
 from sayso.dialects.route import Json
+from sayso.engine.request import Notice
 from sayso.loading.loaded import LoadedModel
+from sayso.prompts.conversation import Conversation
 from sayso.prompts.fitting import Fit
 from sayso.sampling.grammar import Grammar
 
 _RANDOM_SEED = 2**32 - 1
 _OWN_NAMES = {"repetition_penalty": "repeat_penalty"}
 _OWN_SAMPLERS = {"typical_p": "typ_p"}
-_REPEATED = (
-    *(name for name in SamplingOptions.model_fields if name != "samplers"),
-    *("stop", "n_keep", "n_discard", "ignore_eos", "grammar"),
-)
 
 Mixed = list[StrictInt | str]
 
@@ -30,11 +33,47 @@ def _none_if(*meanings: int) -> BeforeValidator:
     return BeforeValidator(lambda value: None if value in meanings else value)
 
 
-class LlamaOptions(FrontEndOptions, CompletionOptions):
+class _Limits(LimitFields):
+    max_tokens: Annotated[Count | None, _none_if(-1, -2)] = None
+
+
+class _Samplers(SamplerFields):
     usual_order = (
         *("penalties", "dry", "top_n_sigma", "top_k", "top_a", "tfs", "typical_p", "top_p"),
         *("min_p", "xtc", "temperature"),
     )
+
+    temperature: Temperature = 0.8
+    top_k: TopK = 40
+    top_p: ClampedShare = 0.95
+    min_p: ClampedShare = 0.05
+    top_n_sigma: Annotated[float, Field(ge=-1, le=1000)] = -1.0
+    repeat_last_n: Window = 64
+    dry_base: DryBase = 1.75
+    dry_penalty_last_n: Window = 64
+
+    def order(self) -> list[str]:
+        # Names from the time when the penalties always came first, and could not be listed.
+        is_old = {"tfs_z", "typical_p"}.intersection(self.samplers or ())
+        order = super().order()
+        return ["penalties", *order] if is_old and "penalties" not in order else order
+
+    def settings(self) -> Json:
+        idle = {"top_a", "tfs"} - self.model_fields_set  # llama.cpp has neither
+        order = [_OWN_SAMPLERS.get(name, name) for name in self.order() if name not in idle]
+        return {_OWN_NAMES.get(name, name): value for name, value in self} | {"samplers": order}
+
+
+class _Constraints(ConstraintFields):
+    def constraint(self) -> Grammar | None:
+        # SillyTavern always sends both, and an empty schema when it means none.
+        if self.json_schema == {}:
+            meant = None if self.has("grammar") else {"type": "object"}
+            return self.model_copy(update={"json_schema": meant}).constraint()
+        return super().constraint()
+
+
+class LlamaOptions(Options):
     aliases = {
         "n_predict": "max_tokens",
         "max_completion_tokens": "max_tokens",
@@ -45,75 +84,71 @@ class LlamaOptions(FrontEndOptions, CompletionOptions):
         "stop": "stop",
         "n_probs": "logprobs",
         "n_cmpl": "n",
-    }
+    } | front_ends.ALIASES
     unsupported = {"lora": ([],), "post_sampling_probs": (False,), "return_progress": (False,)}
     # SillyTavern's note of the size to which it has already cut the prompt.
     inert = frozenset({"truncation_length", "num_ctx", "oai_compat"})
 
-    prompt: Annotated[str | Mixed | list[str | Mixed], Field(union_mode="left_to_right")] = ""  # type: ignore[assignment]
-    max_tokens: Annotated[Count | None, _none_if(-1, -2)] = None
+    ending: Flat[_Limits]
+    sampling: Flat[_Samplers]
+    biases: Flat[front_ends.FrontEndBiases]
+    constraints: Flat[_Constraints]
+    front_end: Flat[front_ends.FrontEndFields]
     seed: Annotated[Seed | None, _none_if(_RANDOM_SEED)] = None
     n_keep: Window = 0
     n_discard: Count = 0
-
-    temperature: Temperature = 0.8
-    top_k: TopK = 40
-    top_p: ClampedShare = 0.95
-    min_p: ClampedShare = 0.05
-    top_n_sigma: Annotated[float, Field(ge=-1, le=1000)] = -1.0
-    repeat_last_n: Window = 64
-    dry_penalty_last_n: Window = 64
-
-    def order(self) -> list[str]:
-        # Names from the time when the penalties always came first, and could not be listed.
-        is_old = {"tfs_z", "typical_p"}.intersection(self.samplers or ())
-        order = super().order()
-        return ["penalties", *order] if is_old and "penalties" not in order else order
-
-    def constraint(self) -> Grammar | None:
-        # SillyTavern always sends both, and an empty schema when it means none.
-        if self.json_schema == {} and "grammar" in self.model_fields_set:
-            return self.model_copy(update={"json_schema": None}).constraint()
-        if self.json_schema == {}:
-            return self.model_copy(update={"json_schema": {"type": "object"}}).constraint()
-        return super().constraint()
 
     def fit(self, model: LoadedModel) -> Fit | None:
         fit = super().fit(model)
         if self.n_keep > 0:
             context = model.traits.context_size
-            fit = fit or Fit.beside_reply(context, self.max_tokens, model.cutting_step)
+            fit = fit or Fit.beside_reply(context, self.ending.max_tokens, model.cutting_step)
             return replace(fit, kept=self.n_keep, step=self.n_discard or fit.step)
         return fit
 
-    def texts(self, model: LoadedModel) -> Sequence[str | list[int]]:
-        """A list with a number in it is one prompt, of texts and tokens."""
-        prompt: Any = self.prompt
-        is_one = isinstance(prompt, str) or not prompt or any(isinstance(p, int) for p in prompt)
-        return [
-            each if isinstance(each, str) else self._joined(model, each)
-            for each in ([prompt] if is_one else prompt)
-        ]
+    def generation(
+        self,
+        model: LoadedModel,
+        prompt: Conversation | tuple[Text, ...],
+        warnings: tuple[Notice, ...],
+        add_special_tokens: bool = False,
+    ) -> Generation:
+        usual = super().generation(model, prompt, warnings, add_special_tokens)
+        return self.front_end.applied_to(usual, model)
 
-    def settings(self, seed: int | None = None) -> Json:
+    def settings(self, seed: int | None = None, n_probs: int | None = None) -> Json:
         """The effective settings, under llama.cpp's names."""
-        limit = -1 if self.max_tokens is None else self.max_tokens
-        idle = {"top_a", "tfs"} - self.model_fields_set  # llama.cpp has neither
-        return {_OWN_NAMES.get(name, name): getattr(self, name) for name in _REPEATED} | {
+        limit = -1 if self.ending.max_tokens is None else self.ending.max_tokens
+        return self.sampling.settings() | {
+            "stop": self.ending.stop,
+            "ignore_eos": self.ending.ignore_eos,
+            "n_keep": self.n_keep,
+            "n_discard": self.n_discard,
+            "grammar": self.constraints.grammar,
             "seed": _RANDOM_SEED if seed is None else seed,
             "n_predict": limit,
             "max_tokens": limit,
-            "n_probs": self.logprobs or 0,
-            "samplers": [
-                _OWN_SAMPLERS.get(name, name) for name in self.order() if name not in idle
-            ],
+            "n_probs": n_probs or 0,
             "post_sampling_probs": False,
             "lora": [],
         }
 
-    def _joined(self, model: LoadedModel, parts: Mixed) -> list[int]:
+
+class LlamaTexts(TextFields):
+    prompt: Annotated[str | Mixed | list[str | Mixed], Field(union_mode="left_to_right")] = ""  # type: ignore[assignment]
+
+    def texts(self, model: LoadedModel, options: Options) -> Sequence[str | list[int]]:
+        """A list with a number in it is one prompt, of texts and tokens."""
+        prompt: Any = self.prompt
+        is_one = isinstance(prompt, str) or not prompt or any(isinstance(p, int) for p in prompt)
+        will_cut = options.fit(model) is not None
+        return [
+            each if isinstance(each, str) else self._joined(model, each, will_cut)
+            for each in ([prompt] if is_one else prompt)
+        ]
+
+    def _joined(self, model: LoadedModel, parts: Mixed, will_cut: bool) -> list[int]:
         tokens: list[int] = []
-        will_cut = self.fit(model) is not None
         for number, part in enumerate(parts):
             if isinstance(part, int):
                 tokens.append(part)

@@ -24,6 +24,7 @@ def routes() -> list[Route]:
         found[:0] = [
             own("POST", f"{base}/chat/completions", chat.answer, chat.ChatBody),
             own("POST", f"{base}/responses", stored.create, responses.ResponsesBody),
+            own("POST", f"{base}/responses/input_tokens", stored.count, responses.InputTokensBody),
             own("GET", f"{base}/models", models.list_models),
             own("GET", f"{base}/health", models.health, is_public=True),
         ]

@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator
 
-from sayso.api.chat_options import ChatOptions
+from sayso.api.fields import Fields, Flat
+from sayso.api.fields.chat import ChatFields
+from sayso.api.fields.options import Options
+from sayso.api.generation import Generation
 from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery, Envelope, ending
 from sayso.dialects.openai.logprobs import Logprobs
-from sayso.dialects.route import Call, Json, Stream
+from sayso.dialects.route import Call, Json, Stream, begin
 from sayso.engine.request import Prompt
 from sayso.engine.run import Output, Run, ToolCall
 from sayso.loading.loaded import LoadedModel
 
 
-class ChatBody(ChatOptions, Delivery):
+class ChatBody(Fields):
     unsupported = {
         "audio": (),
         "modalities": (["text"],),
         "functions": ([],),
         "function_call": ("none",),
         "web_search_options": (),
-        "reasoning_effort": ("medium",),
-        "verbosity": ("medium",),
         "store": (False,),
         "best_of": (1,),
         "echo": (False,),
@@ -28,20 +29,27 @@ class ChatBody(ChatOptions, Delivery):
     }
     inert = BOOKKEEPING | {"prediction"}
 
+    asking: Flat[ChatFields]
+    options: Flat[Options]
+    delivery: Flat[Delivery]
+
+    def generation(self, model: LoadedModel) -> Generation:
+        return self.asking.generation(model, self.options, self.unknown_fields())
+
 
 async def answer(call: Call, body: ChatBody) -> Json | Stream:
     """Answer a conversation."""
-    model = call.catalog.find(body.model)
-    return await deliver(call, body, model, await call.start(lambda: body.start(model)))
+    model = call.catalog.find(body.delivery.model)
+    return await deliver(call, body, model, await begin(call, body, model))
 
 
 async def deliver(call: Call, body: ChatBody, model: LoadedModel, run: Run) -> Json | Stream:
-    logprobs = Logprobs(model.vocabulary, body.return_tokens_as_token_ids)
+    logprobs = Logprobs(model.vocabulary, body.delivery.return_tokens_as_token_ids)
     choices = _Choices(body, logprobs, run.request.prompts[0])
-    kind = "chat.completion.chunk" if body.stream else "chat.completion"
+    kind = "chat.completion.chunk" if body.delivery.stream else "chat.completion"
     envelope = Envelope(f"chatcmpl-{call.id}", kind, model)
-    if body.stream:
-        return envelope.stream(run, body, choices.deltas)
+    if body.delivery.stream:
+        return envelope.stream(run, body.delivery, choices.deltas)
     reply = await run.reply()
     rendered = await call.offload(lambda: [choices.whole(choice) for choice in reply.choices])
     return envelope.whole(rendered, reply.report) | choices.about_prompt(reply.choices[0])
@@ -64,7 +72,10 @@ class _Choices:
         if output.index not in self._begun:
             self._begun.add(output.index)
             # With tools there may be no content at all, which the plain reply gives as null.
-            role = {"role": "assistant", "content": None if self._body.tools else ""}
+            role = {
+                "role": "assistant",
+                "content": None if self._body.asking.chat.calling.tools else "",
+            }
             yield empty | {"delta": role} | self.about_prompt(output)
         delta, tokens = _parts(output, True), self._tokens(output)
         if delta or (output.tokens and any(tokens.values())):
@@ -78,15 +89,15 @@ class _Choices:
             about["prompt_logprobs"] = self._logprobs.by_id(
                 self._prompt.tokens, output.prompt_scores
             )
-        if self._body.return_token_ids:
+        if self._body.delivery.return_token_ids:
             about["prompt_token_ids"] = self._prompt.tokens
         return about
 
     def _tokens(self, output: Output) -> Json:
         tokens: Json = {"logprobs": None}
-        if self._body.logprobs:
+        if self._body.asking.logprobs:
             tokens["logprobs"] = {"content": self._logprobs.chat(output.tokens), "refusal": None}
-        if self._body.return_token_ids:
+        if self._body.delivery.return_token_ids:
             tokens["token_ids"] = [token.id for token in output.tokens]
         return tokens
 

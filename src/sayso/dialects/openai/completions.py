@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 import sayso.limits as limits
-from sayso.api.completion_options import CompletionOptions
-from sayso.api.options import Count
+from sayso.api.fields import Fields, Flat, Neutral
+from sayso.api.fields.limits import Count, LimitFields
+from sayso.api.fields.options import Options
+from sayso.api.fields.texts import TextFields
+from sayso.api.generation import Generation
 from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery, Envelope, ending
 from sayso.dialects.openai.logprobs import Logprobs, Offsets
-from sayso.dialects.route import Call, Json, Stream
+from sayso.dialects.route import Call, Json, Stream, begin
 from sayso.engine.request import Prompt
 from sayso.engine.run import Output, Reply, Run
 from sayso.errors import RequestError
@@ -21,42 +24,58 @@ from sayso.loading.loaded import LoadedModel
 from sayso.text.transcript import Score, Token
 
 
-class CompletionBody(CompletionOptions, Delivery):
-    unsupported = {"prompt_embeds": ()}
+class CompletionShape(Fields):
+    """OpenAI's shape, into which other dialects put their own options."""
+
+    unsupported: ClassVar[Neutral] = {"prompt_embeds": ()}
     inert = BOOKKEEPING
 
-    max_tokens: Count | None = 16
+    text: Flat[TextFields]
+    options: Flat[Options]
+    delivery: Flat[Delivery]
     echo: bool = False
     best_of: Annotated[int, Field(ge=1, le=limits.SAMPLES)] | None = None
 
-    def start(self, model: LoadedModel) -> Run:
-        if self.echo and self.suffix:
+    def generation(self, model: LoadedModel) -> Generation:
+        text, options = self.text, self.options
+        if self.echo and text.suffix:
             raise RequestError("echo cannot be combined with suffix.", "echo")
-        drawn = self.best_of or self.n
-        if drawn < self.n or (drawn > self.n and self.stream):
+        drawn = self.best_of or options.n
+        if drawn < options.n or (drawn > options.n and self.delivery.stream):
             raise RequestError(
                 "best_of must be at least n, and cannot be more in a stream.", "best_of"
             )
         changes: Json = {"n": drawn}
-        if drawn > self.n:
-            changes["logprobs"] = self.logprobs or 0
-        if self.echo and self.logprobs is not None:
-            changes["prompt_logprobs"] = max(self.logprobs, self.prompt_logprobs or 0)
-        return model.start(self.model_copy(update=changes).build(model))
+        if self.echo and text.logprobs is not None:
+            changes["prompt_logprobs"] = max(text.logprobs, options.prompt_logprobs or 0)
+        asked = text.generation(model, options.model_copy(update=changes), self.unknown_fields())
+        return replace(asked, logprobs=text.logprobs or 0) if drawn > options.n else asked
 
 
-async def complete(call: Call, body: CompletionBody) -> Json | Stream:
+class _Limits(LimitFields):
+    max_tokens: Count | None = 16
+
+
+class _Options(Options):
+    ending: Flat[_Limits]
+
+
+class CompletionBody(CompletionShape):
+    options: Flat[_Options]
+
+
+async def complete(call: Call, body: CompletionShape) -> Json | Stream:
     """Continue one or more prompts, or score them."""
-    model = call.catalog.find(body.model)
-    return await deliver(call, body, model, await call.start(lambda: body.start(model)))
+    model = call.catalog.find(body.delivery.model)
+    return await deliver(call, body, model, await begin(call, body, model))
 
 
-async def deliver(call: Call, body: CompletionBody, model: LoadedModel, run: Run) -> Json | Stream:
+async def deliver(call: Call, body: CompletionShape, model: LoadedModel, run: Run) -> Json | Stream:
     envelope = Envelope(f"cmpl-{call.id}", "text_completion", model)
     choices = Choices(body, model, run.request.prompts)
-    if body.stream:
-        return envelope.stream(run, body, lambda output: [choices.render(output)])
-    reply = _best(await run.reply(), body.n, run.request.n)
+    if body.delivery.stream:
+        return envelope.stream(run, body.delivery, lambda output: [choices.render(output)])
+    reply = _best(await run.reply(), body.options.n, run.request.n)
     rendered = await call.offload(lambda: [choices.render(choice) for choice in reply.choices])
     return envelope.whole(rendered, reply.report)
 
@@ -78,21 +97,21 @@ def _best(reply: Reply, kept: int, drawn: int) -> Reply:
 
 class Choices:
     def __init__(
-        self, body: CompletionBody, model: LoadedModel, prompts: tuple[Prompt, ...]
+        self, body: CompletionShape, model: LoadedModel, prompts: tuple[Prompt, ...]
     ) -> None:
         self._body = body
         self._vocabulary = model.vocabulary
         self.prompts = prompts
         self._model = model
-        self._logprobs = Logprobs(model.vocabulary, body.return_tokens_as_token_ids)
+        self._logprobs = Logprobs(model.vocabulary, body.delivery.return_tokens_as_token_ids)
         self._offsets: dict[int, Offsets] = {}
 
     @cached_property
     def _texts(self) -> Sequence[str | list[int]]:
-        return self._body.texts(self._model)
+        return self._body.text.texts(self._model, self._body.options)
 
     def render(self, output: Output) -> Json:
-        body, number = self._body, output.index // self._body.n
+        body, number = self._body, output.index // self._body.options.n
         prompt = self.prompts[number]
         choice = {"index": output.index, "text": output.text, "logprobs": None, **ending(output)}
         tokens: list[Token] = []
@@ -104,18 +123,18 @@ class Choices:
             self._offsets[output.index] = Offsets(len(text))
             if body.echo:
                 choice["text"] = text + output.text
-            if body.echo and body.logprobs is not None:
+            if body.echo and body.text.logprobs is not None:
                 tokens = self._echoed(prompt, text, output)
                 offsets = [min(offset, len(text)) for offset in Offsets().of(tokens)]
-            if body.prompt_logprobs is not None:
-                scores = _prompt_scores(output, body.prompt_logprobs)
+            if body.options.prompt_logprobs is not None:
+                scores = _prompt_scores(output, body.options.prompt_logprobs)
                 choice["prompt_logprobs"] = self._logprobs.by_id(prompt.tokens, scores)
-            if body.return_token_ids:
+            if body.delivery.return_token_ids:
                 choice["prompt_token_ids"] = prompt.tokens
-        if body.logprobs is not None:
+        if body.text.logprobs is not None:
             offsets += self._offsets[output.index].of(output.tokens)
             choice["logprobs"] = self._logprobs.legacy([*tokens, *output.tokens], offsets)
-        if body.return_token_ids:
+        if body.delivery.return_token_ids:
             choice["token_ids"] = [token.id for token in output.tokens]
         return choice
 
@@ -125,7 +144,7 @@ class Choices:
             pieces[0]
         ):
             pieces[0] = b""  # we added it
-        scores = [None, *_prompt_scores(output, self._body.logprobs or 0)]
+        scores = [None, *_prompt_scores(output, self._body.text.logprobs or 0)]
         return list(map(Token, prompt.tokens, pieces, scores))
 
 

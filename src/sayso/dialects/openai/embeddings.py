@@ -3,14 +3,16 @@
 from base64 import b64encode
 from typing import Literal
 
-from sayso.api.embedding_options import EmbeddingOptions
+from sayso.api.fields import Fields, Flat
+from sayso.api.fields.embedding import EmbeddingFields
 from sayso.dialects.openai.envelope import BOOKKEEPING
 from sayso.dialects.route import Call, Json
 
 
-class EmbeddingBody(EmbeddingOptions):
+class EmbeddingBody(Fields):
     inert = BOOKKEEPING
 
+    embedding: Flat[EmbeddingFields]
     model: str | None = None
     encoding_format: Literal["float", "base64"] = "float"
 
@@ -18,11 +20,11 @@ class EmbeddingBody(EmbeddingOptions):
 async def embed(call: Call, body: EmbeddingBody) -> Json:
     """Embed one or more texts."""
     model = call.catalog.find(body.model, for_embedding=True)
-    run = await call.start(lambda: body.start(model))
+    run = await call.start(lambda: body.embedding.start(model, body.unknown_fields()))
     report = await run.job.finished()
 
     def encode() -> list[Json]:
-        rows = body.vectors(run.job).astype("<f4")
+        rows = body.embedding.vectors(run.job).astype("<f4")
         packed = body.encoding_format == "base64"
         encoded = [b64encode(row.tobytes()).decode() if packed else row.tolist() for row in rows]
         return [

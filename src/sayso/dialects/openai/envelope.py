@@ -76,10 +76,10 @@ class Envelope:
         }
 
     def stream(
-        self, run: Run, body: Delivery, render: Callable[[Output], Iterable[Json]]
+        self, run: Run, delivery: Delivery, render: Callable[[Output], Iterable[Json]]
     ) -> Stream:
         """`render` turns an output into the choices of one chunk each."""
-        counts = bool(body.stream_options and body.stream_options.include_usage)
+        counts = bool(delivery.stream_options and delivery.stream_options.include_usage)
         head = self._head | ({"usage": None} if counts else {})
 
         async def frames() -> AsyncIterator[bytes]:

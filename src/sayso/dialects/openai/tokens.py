@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from sayso.api.fields import Fields
-from sayso.api.messages import ConversationFields, Message
-from sayso.api.options import TokenIds
+from sayso.api.fields import Fields, Flat
+from sayso.api.fields.chat import OptionalConversation
+from sayso.api.fields.limits import TokenIds
 from sayso.dialects.openai.logprobs import spell
-from sayso.dialects.route import Call, Json
+from sayso.dialects.route import Call, Json, warnings_as_json
 from sayso.engine.rules import check_tokens
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
 
 
-class TokenizeBody(ConversationFields):
+class TokenizeBody(Fields):
     model: str | None = None
     # vLLM's
     prompt: str | None = None
-    messages: list[Message] = []
+    chat: Flat[OptionalConversation]
     return_token_strs: bool = False
     # llama.cpp's
     content: str | None = None
@@ -33,10 +33,10 @@ class DetokenizeBody(Fields):
 
 async def tokenize(call: Call, body: TokenizeBody) -> Json:
     """Tokenize a `prompt` or `messages` as vLLM does, or a `content` as llama.cpp does."""
-    if (body.prompt is not None) + (body.content is not None) + bool(body.messages) != 1:
+    if (body.prompt is not None) + (body.content is not None) + bool(body.chat.messages) != 1:
         raise RequestError("Give exactly one of prompt, content and messages.", "prompt")
     reply = await call.offload(lambda: _tokenize(call.catalog.find(body.model), body))
-    return reply | body.warnings_as_json()
+    return reply | warnings_as_json(body.unknown_fields())
 
 
 def _tokenize(model: LoadedModel, body: TokenizeBody) -> Json:
@@ -47,10 +47,10 @@ def _tokenize(model: LoadedModel, body: TokenizeBody) -> Json:
             return {"tokens": _pieces(model, ids)}
         return {"tokens": ids}
     if body.prompt is not None:
-        wrap = body.add_special_tokens or "add_special_tokens" not in body.model_fields_set
+        wrap = body.chat.add_special_tokens or not body.has("add_special_tokens")
         ids = vocabulary.encode(body.prompt, wrap=wrap)
     else:
-        ids = model.chat.tokens(body.conversation(), body.add_special_tokens)
+        ids = model.chat.tokens(body.chat.conversation(), body.chat.add_special_tokens)
     return {
         "count": len(ids),
         "max_model_len": model.traits.context_size,
@@ -80,7 +80,7 @@ async def detokenize(call: Call, body: DetokenizeBody) -> Json:
     reply: Json = {"prompt": text, "content": text}
     if body.with_pieces:
         reply["pieces"] = await call.offload(lambda: _pieces(model, body.tokens))
-    return reply | body.warnings_as_json()
+    return reply | warnings_as_json(body.unknown_fields())
 
 
 async def tokenizer_info(call: Call, body: None) -> Json:

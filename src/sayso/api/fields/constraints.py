@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import from_json
 
 import sayso.limits as limits
-from sayso.api.fields import Fields
+from sayso.api.fields.base import Fields
 from sayso.errors import RequestError
 from sayso.sampling import grammar as grammars
 from sayso.sampling.gbnf import gbnf, is_gbnf
@@ -67,7 +67,18 @@ class StructuredOutputs(Fields):
     grammar: Source | None = None
 
 
-class ConstraintOptions(Fields):
+def only_one(*constraints: Grammar | None) -> Grammar | None:
+    given = [grammar for grammar in constraints if grammar]
+    if len(given) > 1:
+        names = " and ".join(str(grammar.param) for grammar in given)
+        raise RequestError(f"Give one constraint, not {names}.", given[-1].param)
+    return given[0] if given else None
+
+
+class ConstraintFields(Fields):
+    unsupported = {"guided_whitespace_pattern": ()}
+    inert = frozenset({"guided_decoding_backend"})
+
     response_format: ResponseFormat | None = None
     structured_outputs: StructuredOutputs | None = None
     json_schema: Schema | None = None
@@ -78,11 +89,7 @@ class ConstraintOptions(Fields):
     guided_grammar: Source = ""
 
     def constraint(self) -> Grammar | None:
-        given = list(self._constraints())
-        if len(given) > 1:
-            names = " and ".join(str(grammar.param) for grammar in given)
-            raise RequestError(f"Give one constraint, not {names}.", given[-1].param)
-        return given[0] if given else None
+        return only_one(*self._constraints())
 
     def _constraints(self) -> Iterator[Grammar]:
         if self.response_format and (grammar := self.response_format.grammar("response_format")):

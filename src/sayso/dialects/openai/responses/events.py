@@ -6,16 +6,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from sayso.dialects.openai.logprobs import Logprobs
-from sayso.dialects.openai.responses_body import ResponsesBody
+from sayso.dialects.openai.responses.body import ResponsesBody
 from sayso.dialects.route import Json
 from sayso.engine.report import Report
-from sayso.engine.run import Output
+from sayso.engine.run import Output, ToolCall
 from sayso.errors import SaysoError
 from sayso.loading.loaded import LoadedModel
 
-_ECHOED = {
-    *("instructions", "previous_response_id", "truncation", "temperature", "top_p"),
-    *("tools", "tool_choice", "parallel_tool_calls", "metadata", "store", "text"),
+_ID_PREFIXES = {
+    "message": "msg",
+    "reasoning": "rs",
+    "function_call": "fc",
+    "custom_tool_call": "ctc",
+}
+# The key that holds what a call was given, and the name of the events about it.
+_CALL_PARTS = {
+    "function_call": ("arguments", "function_call_arguments"),
+    "custom_tool_call": ("input", "custom_tool_call_input"),
 }
 _TEXT_PARTS = {"message": "output_text", "reasoning": "reasoning_text"}
 
@@ -23,11 +30,13 @@ _TEXT_PARTS = {"message": "output_text", "reasoning": "reasoning_text"}
 class ResponseEvents:
     """An event refers to objects that go on changing, so it must be serialized at once."""
 
-    def __init__(self, body: ResponsesBody, model: LoadedModel, id: str) -> None:
+    def __init__(self, body: ResponsesBody, model: LoadedModel, replica: str) -> None:
+        self._replica = replica
+        self._offered = {each.tool.name: each for each in body.toolbox.offered}
         self._items: list[Json] = []
         self.response: Json = {
             # Not the request's id, which is logged: this one gives access to the conversation.
-            "id": id,
+            "id": self._new_id("resp"),
             "object": "response",
             "created_at": int(time.time()),
             "status": "in_progress",
@@ -36,8 +45,7 @@ class ResponseEvents:
             "incomplete_details": None,
             "output": self._items,
             "usage": None,
-            **body.model_dump(include=_ECHOED, by_alias=True),
-            "max_output_tokens": body.max_tokens,
+            **body.echo(),
         }
         self._logprobs = Logprobs(model.vocabulary)
         self._sequence_number = -1
@@ -54,13 +62,7 @@ class ResponseEvents:
         if output.text or (output.stop and not self._items and not output.tool_calls):
             yield from self._add_text("message", output.text, self._logprobs.chat(output.tokens))
         for call in output.tool_calls:
-            if call.id:
-                yield from self._begin(
-                    "function_call", call_id=call.id, name=call.name, arguments=""
-                )
-            if call.arguments:
-                self._items[-1]["arguments"] += call.arguments
-                yield self._item_event("function_call_arguments.delta", delta=call.arguments)
+            yield from self._add_call(call)
         if output.report:
             status = "incomplete" if output.finish_reason == "length" else "completed"
             yield from self._end(status)
@@ -81,6 +83,19 @@ class ResponseEvents:
         }
         return self._event("failed", response=self.response)
 
+    def _add_call(self, call: ToolCall) -> Iterator[Json]:
+        if call.name:
+            offered = self._offered.get(call.name)
+            kind = "custom_tool_call" if offered and offered.tool.custom else "function_call"
+            names = {"name": offered.name if offered else call.name, _CALL_PARTS[kind][0]: ""}
+            if offered and offered.namespace:
+                names["namespace"] = offered.namespace
+            yield from self._begin(kind, call_id=call.id, **names)
+        if call.arguments:
+            key, events = _CALL_PARTS[self._items[-1]["type"]]
+            self._items[-1][key] += call.arguments
+            yield self._item_event(f"{events}.delta", delta=call.arguments)
+
     def _add_text(self, kind: str, text: str, logprobs: list[Json]) -> Iterator[Json]:
         if self._open is None or self._open["type"] != kind:
             part: Json = {"type": _TEXT_PARTS[kind], "text": ""}
@@ -99,8 +114,7 @@ class ResponseEvents:
 
     def _begin(self, kind: str, **fields: Any) -> Iterator[Json]:
         yield from self._end("completed")
-        prefix = {"message": "msg", "reasoning": "rs", "function_call": "fc"}[kind]
-        id = f"{prefix}_{secrets.token_hex(12)}"
+        id = self._new_id(_ID_PREFIXES[kind])
         self._open = {"type": kind, "id": id, "status": "in_progress", **fields}
         self._items.append(self._open)
         yield self._event("output_item.added", output_index=len(self._items) - 1, item=self._open)
@@ -108,9 +122,9 @@ class ResponseEvents:
     def _end(self, status: str) -> Iterator[Json]:
         if (item := self._open) is None:
             return
-        if item["type"] == "function_call":
-            call = {"name": item["name"], "arguments": item["arguments"]}
-            yield self._item_event("function_call_arguments.done", **call)
+        if item["type"] in _CALL_PARTS:
+            key, events = _CALL_PARTS[item["type"]]
+            yield self._item_event(f"{events}.done", name=item["name"], **{key: item[key]})
         else:
             part = item["content"][0]
             whole = {"text": part["text"], "logprobs": part.get("logprobs", [])}
@@ -118,6 +132,10 @@ class ResponseEvents:
             yield self._item_event("content_part.done", content_index=0, part=part)
         item["status"], self._open = status, None
         yield self._event("output_item.done", output_index=len(self._items) - 1, item=item)
+
+    def _new_id(self, prefix: str) -> str:
+        """It tells a cluster's ingress which replica stores the response."""
+        return "_".join(filter(None, (prefix, self._replica, secrets.token_hex(16))))
 
     def _item_event(self, kind: str, **fields: Any) -> Json:
         place = {"item_id": self._items[-1]["id"], "output_index": len(self._items) - 1}

@@ -8,23 +8,29 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 import sayso.limits as limits
-from sayso.api.completion_options import Texts, each_text
-from sayso.api.fitting_options import FittingOptions
+from sayso.api.fields.base import Fields, Flat
+from sayso.api.fields.fitting import FittingFields
+from sayso.api.fields.options import Salt
+from sayso.api.fields.texts import Texts, each_text
 from sayso.engine.events import Event
-from sayso.engine.request import Prompt, Request
+from sayso.engine.request import Notice, Prompt, Request
 from sayso.engine.run import Run
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
 
 
-class EmbeddingOptions(FittingOptions):
+class _KeepingTheStart(FittingFields):
+    truncation_side: Literal["left", "right"] = "right"
+
+
+class EmbeddingFields(Fields):
     input: Texts
     dimensions: Annotated[int, Field(ge=1)] | None = None
     add_special_tokens: bool = True
-    truncation_side: Literal["left", "right"] = "right"
-    cache_salt: Annotated[str, Field(max_length=1024)] = ""
+    cache_salt: Salt = ""
+    fitting: Flat[_KeepingTheStart]
 
-    def start(self, model: LoadedModel) -> Run:
+    def start(self, model: LoadedModel, warnings: tuple[Notice, ...]) -> Run:
         texts = each_text(self.input)
         if len(texts) > limits.CHOICES:
             raise RequestError(f"input has more than the limit of {limits.CHOICES} items.", "input")
@@ -37,7 +43,7 @@ class EmbeddingOptions(FittingOptions):
             max_tokens=0,
             pooling=model.pooling,
             salt=self.cache_salt,
-            warnings=self.unknown_fields(),
+            warnings=warnings,
             prompt_param="input",
         )
         return model.start(request)
@@ -53,7 +59,7 @@ class EmbeddingOptions(FittingOptions):
         return np.array(vectors / np.where(lengths > 0, lengths, 1), np.float32)
 
     def _prompt(self, model: LoadedModel, text: str | list[int]) -> Prompt:
-        fit = self.fit_beside(model, 0)
+        fit = self.fitting.beside(model, 0)
         if isinstance(text, str):
             wrap = self.add_special_tokens
             text = model.raw.encode(text, wrap=wrap, param="input", will_cut=bool(fit))

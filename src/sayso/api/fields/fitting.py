@@ -5,18 +5,18 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from sayso.api.fields import Fields
+from sayso.api.fields.base import Fields
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
 from sayso.prompts.fitting import Fit
 
 
-class FittingOptions(Fields):
+class FittingFields(Fields):
     truncation: Literal["auto", "disabled"] = "disabled"
     truncate_prompt_tokens: Annotated[int, Field(ge=-1, le=2**31)] | None = None
     truncation_side: Literal["left", "right"] = "left"
 
-    def fit_beside(self, model: LoadedModel, reply: int | None) -> Fit | None:
+    def beside(self, model: LoadedModel, reply: int | None) -> Fit | None:
         kept = self.truncate_prompt_tokens
         if kept is None and self.truncation == "disabled":
             return None

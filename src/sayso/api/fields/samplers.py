@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from pydantic_core import from_json
 
 import sayso.limits as limits
-from sayso.api.fields import Fields
+from sayso.api.fields.base import Fields
 from sayso.engine.request import Notice
 from sayso.loading.loaded import LoadedModel
 from sayso.sampling import filters
@@ -70,7 +70,7 @@ Breakers = Annotated[
 ]
 
 
-class SamplingOptions(Fields):
+class SamplerFields(Fields):
     usual_order: ClassVar[Sequence[str]] = tuple(_SAMPLERS)
     aliases = {
         "repeat_penalty": "repetition_penalty",
@@ -123,9 +123,14 @@ class SamplingOptions(Fields):
         given = self.usual_order if self.samplers is None else self.samplers
         return [_known(name) or name for name in given]
 
-    def chain(self, model: LoadedModel) -> tuple[list[Stage], list[Notice]]:
-        """The stages, and a warning for each sampler that was set but has no place among them."""
-        stages = self.stages(model)
+    def chain(
+        self, model: LoadedModel, earlier: Sequence[int] = ()
+    ) -> tuple[list[Stage], list[Notice]]:
+        """The stages, and a warning for each sampler that was set but has no place among them.
+
+        A decaying penalty starts out with the `earlier` tokens.
+        """
+        stages = self.stages(model, earlier)
         order = [*_BEFORE_MIROSTAT, "mirostat"] if self.mirostat else self.order()
         order.sort(key=lambda name: name == "adaptive_p")  # it makes the draw
         notices = [
@@ -141,7 +146,7 @@ class SamplingOptions(Fields):
         ]
         return [stage for name in order for stage in stages.get(name, ())], notices
 
-    def stages(self, model: LoadedModel) -> dict[str, list[Stage]]:
+    def stages(self, model: LoadedModel, earlier: Sequence[int]) -> dict[str, list[Stage]]:
         """By sampler. One that is at its neutral value has none."""
         fewest = max(1, self.min_keep)
 
@@ -154,7 +159,7 @@ class SamplingOptions(Fields):
         steering = self.mirostat_tau, self.mirostat_eta
         exclusion = filters.ExcludeTopChoices(self.xtc_threshold, self.xtc_probability, fewest)
         return {
-            "penalties": list(self.penalties(model)),
+            "penalties": list(self._penalties(earlier)),
             "dry": when(self.dry_multiplier and self.dry_window(), self._dry(model)),
             "temperature": list(self._reshaping()),
             "top_n_sigma": when(self.top_n_sigma > 0, filters.TopNSigma(self.top_n_sigma)),
@@ -179,18 +184,14 @@ class SamplingOptions(Fields):
     def dry_window(self) -> int:
         return EVERYTHING if self.dry_penalty_last_n == -1 else self.dry_penalty_last_n
 
-    def earlier_replies(self, model: LoadedModel) -> Sequence[int]:
-        """Tokens with which a decaying penalty starts out."""
-        return ()
-
-    def penalties(self, model: LoadedModel) -> Iterator[Stage]:
+    def _penalties(self, earlier: Sequence[int]) -> Iterator[Stage]:
         window, amounts = self.penalty_window(), (self.presence_penalty, self.frequency_penalty)
         if self.repetition_penalty != 1 and window != 0:
             yield RepetitionPenalty(
                 self.repetition_penalty, window or EVERYTHING, self.rep_pen_slope
             )
         if any(amounts) and self.penalty_decay is not None:
-            yield DecayingPenalty(*amounts, self.penalty_decay, self.earlier_replies(model))
+            yield DecayingPenalty(*amounts, self.penalty_decay, earlier)
         elif any(amounts) and window != 0:
             yield OccurrencePenalty(*amounts, window)
 

@@ -1,0 +1,98 @@
+"""Tools, and the choice among them, in the shapes of OpenAI's chat."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+import sayso.limits as limits
+from sayso.api.fields.base import Fields
+from sayso.api.fields.constraints import Schema, within_size
+from sayso.errors import RequestError
+from sayso.prompts.conversation import Conversation, Tool
+
+Name = Annotated[str, Field(min_length=1, max_length=256)]
+Mode = Literal["auto", "none", "required"]
+
+
+def with_tools(
+    conversation: Conversation,
+    tools: Sequence[Tool],
+    mode: Mode,
+    only: Collection[str] | None = None,
+    parallel: bool = True,
+) -> Conversation:
+    """The model sees all of the tools, so that a narrower choice does not cost the cache."""
+    names = {tool.name for tool in tools}
+    if len(tools) > limits.TOOLS:
+        raise RequestError(f"tools: there are more than the limit of {limits.TOOLS}.", "tools")
+    if len(names) < len(tools):
+        raise RequestError("tools: two tools have the same name.", "tools")
+    try:
+        within_size([tool.grammar.source if tool.grammar else tool.parameters for tool in tools])
+    except ValueError as error:
+        raise RequestError(f"tools: {error}.", "tools") from None
+    allowed = [t for t in tools if mode != "none" and (only is None or t.name in only)]
+    absent = [name for name in only or () if name not in names]
+    if absent or (mode == "required" and not allowed):
+        needed = absent[0] if absent else "a tool"
+        raise RequestError(f"tool_choice needs {needed} in tools.", "tool_choice")
+    return replace(
+        conversation,
+        tools=tools,
+        callable=allowed,
+        must_call=mode == "required",
+        parallel_calls=parallel,
+    )
+
+
+class Function(Fields):
+    name: Name
+    description: str | None = None
+    parameters: Schema | None = None
+    strict: bool = Field(
+        default=False,
+        description="Refuse a schema that cannot be enforced, instead of relaxing it.",
+    )
+
+    def plain(self, param: str) -> Tool:
+        return Tool(
+            name=self.name,
+            description=self.description,
+            parameters=self.parameters,
+            strict=self.strict,
+            param=param,
+        )
+
+
+class ChatTool(Fields):
+    type: Literal["function"] = "function"
+    function: Function
+
+
+class Allowed(Fields):
+    mode: Literal["auto", "required"] = "auto"
+    tools: Annotated[list[ChatTool], Field(max_length=limits.TOOLS)]
+
+
+class AllowedChoice(Fields):
+    type: Literal["allowed_tools"]
+    allowed_tools: Allowed
+
+
+class ToolFields(Fields):
+    tools: Annotated[list[ChatTool], Field(max_length=limits.TOOLS)] = []
+    tool_choice: Mode | ChatTool | AllowedChoice = "auto"
+    parallel_tool_calls: bool = True
+
+    def added_to(self, conversation: Conversation) -> Conversation:
+        tools = [tool.function.plain(f"tools[{number}]") for number, tool in enumerate(self.tools)]
+        choice = self.tool_choice
+        if isinstance(choice, ChatTool):
+            return with_tools(conversation, tools, "required", [choice.function.name], False)
+        if isinstance(choice, AllowedChoice):
+            mode = choice.allowed_tools.mode
+            names = [tool.function.name for tool in choice.allowed_tools.tools]
+            return with_tools(conversation, tools, mode, names, self.parallel_tool_calls)
+        return with_tools(conversation, tools, choice, None, self.parallel_tool_calls)
