@@ -14,6 +14,7 @@ class Unit(StrEnum):
     PROMPT_TOKENS = "prompt tokens"
     OBJECTS = "objects"
     CHOICES = "choices"
+    TURNS = "turns"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,6 +28,7 @@ class Call:
     output_tokens: int = 0
     logprobs: int = 0
     json_fields: tuple[str, ...] = ()
+    is_counted: bool = True  # if not, it takes time but earns nothing
 
 
 def credit(call: Call, payload: bytes, unit: Unit) -> int:
@@ -37,12 +39,14 @@ def credit(call: Call, payload: bytes, unit: Unit) -> int:
         _check_object(call, reply)
     except (ValueError, LookupError, TypeError) as error:
         raise BenchError(f"Malformed reply ({error!r}): {payload[-300:]!r}") from error
+    if not call.is_counted:
+        return 0
     match unit:
         case Unit.OUTPUT_TOKENS:
             return int(reply["usage"]["completion_tokens"])
         case Unit.PROMPT_TOKENS:
             return int(reply["usage"]["prompt_tokens"])
-        case Unit.OBJECTS | Unit.CHOICES:
+        case Unit.OBJECTS | Unit.CHOICES | Unit.TURNS:
             return 1
 
 

@@ -22,14 +22,23 @@ def measure_limits(threads: int) -> tuple[float, float]:
     return bandwidth, peak
 
 
-def work_per_token(model: Path) -> tuple[int, int]:
+def work_per_token(model: Path) -> tuple[float, float]:
     """The bytes of weights that decoding reads, and the multiply-adds of prefill's products."""
-    tensors = locate(model).checkpoint.tensors
-    layers = [tensor for name, tensor in tensors.items() if name.startswith("blk.")]
+    checkpoint = locate(model).checkpoint
+    tensors, settings = checkpoint.tensors, checkpoint.settings
+    used, count = (
+        settings.get(f"{checkpoint.architecture}.{key}") or 1
+        for key in ("expert_used_count", "expert_count")
+    )
+    layers = [
+        (tensor, used / count if "_exps." in name else 1)
+        for name, tensor in tensors.items()
+        if name.startswith("blk.")
+    ]
     head = tensors.get("output.weight") or tensors["token_embd.weight"]
     return (
-        head.size + sum(tensor.size for tensor in layers),
-        sum(math.prod(tensor.shape) for tensor in layers if len(tensor.shape) == 2),
+        head.size + sum(tensor.size * part for tensor, part in layers),
+        sum(math.prod(tensor.shape) * part for tensor, part in layers if len(tensor.shape) > 1),
     )
 
 

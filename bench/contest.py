@@ -31,7 +31,7 @@ class Lineup:
     openvino: Path | None  # an exported model
 
     def sayso(self, workload: Workload) -> servers.Server:
-        return servers.sayso(self.model, self.threads, workload.context)
+        return servers.sayso(self.model, self.threads, workload.context, workload.drafts)
 
     def peer(self, workload: Workload, settings: str) -> AbstractContextManager[Contender]:
         if self.openvino:

@@ -25,8 +25,8 @@ class Server:
     ready_path: str = "/health"
 
 
-def sayso(model: Path, threads: int, context: int) -> Server:
-    flags = f"-t {threads} -c {context}".split()
+def sayso(model: Path, threads: int, context: int, drafts: bool = False) -> Server:
+    flags = f"-t {threads} -c {context}".split() + ([] if drafts else ["--no-speculation"])
     return Server("sayso", (sys.executable, "-m", "sayso", "serve", str(model), *flags))
 
 

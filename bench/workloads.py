@@ -41,6 +41,8 @@ class Workload:
     context: int
     candidates: tuple[str, ...]
     rounds: int = 3
+    # Small and random models repeat themselves, which would flatter drafts.
+    drafts: bool = False
 
     @property
     def needs_echo(self) -> bool:
@@ -132,6 +134,32 @@ def edit(prose: Prose) -> Round:
     return Round((completion(prose, f"{passage}\n\n{opening}", 160, temperature=0),))
 
 
+def agent(prose: Prose) -> Round:
+    """The replies in the history are fixed text, so that both servers get the same requests."""
+    history = [("system", prose.passage(1200))]
+    calls = []
+    for turn in range(1, 7):
+        if turn == 3:
+            calls.append(replace(_chat(prose, [("user", prose.passage(20))], 8), is_counted=False))
+        if turn == 5:
+            history[5] = ("user", "Continue.")  # the user's third message
+        history.append(("user", prose.passage(150)))
+        calls.append(_chat(prose, history, 24))
+        history.append(("assistant", prose.passage(24)))
+    return Round(tuple(calls))
+
+
+def _chat(prose: Prose, history: list[tuple[str, str]], tokens: int) -> Call:
+    messages = [{"role": role, "content": content} for role, content in history]
+    body = {"messages": messages, "max_tokens": tokens, "ignore_eos": True}
+    return Call(
+        path="/v1/chat/completions",
+        body=body | _sampling(history[-1][1]),
+        prompt_tokens=sum(prose.count_tokens(content) for _, content in history),
+        output_tokens=tokens,
+    )
+
+
 def score(prose: Prose) -> Round:
     context = prose.passage(1000)
     return Round(tuple(_scored(prose, f"{context} {prose.passage(8)}") for _ in range(4)))
@@ -150,14 +178,15 @@ WORKLOADS = {
     for workload in (
         Workload("decode", decode, Unit.OUTPUT_TOKENS, 1024, candidates.ONE_USER),
         Workload("stream", stream, Unit.OUTPUT_TOKENS, 1024, candidates.ONE_USER),
-        Workload("deep", deep, Unit.OUTPUT_TOKENS, 4608, candidates.ONE_USER),
-        Workload("prefill", prefill, Unit.PROMPT_TOKENS, 2560, candidates.ONE_USER),
+        Workload("deep", deep, Unit.OUTPUT_TOKENS, 4608, candidates.DEEP),
+        Workload("prefill", prefill, Unit.PROMPT_TOKENS, 2560, candidates.PREFILL),
         Workload("crowd", crowd, Unit.OUTPUT_TOKENS, 1024, candidates.CROWD),
         Workload("shared", shared, Unit.OUTPUT_TOKENS, 1280, candidates.SHARED),
         Workload("fanout", fanout, Unit.OUTPUT_TOKENS, 1024, candidates.FANOUT),
         Workload("logprobs", logprobs, Unit.OUTPUT_TOKENS, 1024, candidates.ONE_USER),
         Workload("schema", schema, Unit.OBJECTS, 1024, candidates.ONE_USER),
-        Workload("edit", edit, Unit.OUTPUT_TOKENS, 1024, candidates.EDIT),
+        Workload("edit", edit, Unit.OUTPUT_TOKENS, 1024, candidates.EDIT, drafts=True),
+        Workload("agent", agent, Unit.TURNS, 2816, candidates.AGENT),
         # One round takes this peer minutes.
         Workload("score", score, Unit.CHOICES, 1280, candidates.SCORE, rounds=1),
     )

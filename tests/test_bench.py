@@ -1,14 +1,20 @@
 """The benchmark's own logic: fresh text, honest counting and the report."""
 
 import json
+import math
+from itertools import pairwise
 from pathlib import Path
 
+import gguf
+import numpy as np
 import pytest
 
 from bench import results, servers
 from bench.calls import Call, Unit, credit
 from bench.errors import BenchError
 from bench.prose import Prose
+from bench.random_model import draw
+from bench.shapes import SHAPES, Tensor
 from bench.workloads import WORKLOADS, Workload
 
 
@@ -60,6 +66,47 @@ def test_rounds_are_reproducible_fresh_and_fit_their_context(workload: Workload)
     assert not any(call in first.calls for call in second.calls)
     for call in first.calls:
         assert call.prompt_tokens + int(str(call.body["max_tokens"])) < workload.context
+
+
+def test_an_agent_appends_to_its_chat_but_for_one_interruption_and_one_edit() -> None:
+    calls = WORKLOADS["agent"].build(Prose(count_words)).calls
+    chats = [call.body["messages"] for call in calls if call.is_counted]
+    changed = [
+        [n for n, message in enumerate(before) if message != after[n]]
+        for before, after in pairwise(chats)
+    ]
+
+    assert [credit(call, reply(9999, 24), Unit.TURNS) for call in calls] == [1, 1, 0, 1, 1, 1, 1]
+    assert changed == [[], [], [], [5], []]
+    assert chats[-1][5] == {"role": "user", "content": "Continue."}
+
+
+def test_sayso_drafts_only_where_the_peer_may() -> None:
+    for workload in WORKLOADS.values():
+        command = servers.sayso(Path("m.gguf"), 2, 1024, workload.drafts).command
+        may_draft = any("--spec-type" in settings for settings in workload.candidates)
+
+        assert ("--no-speculation" not in command) == may_draft
+
+
+@pytest.mark.parametrize("type", ["F16", "Q8_0", "Q4_K", "MXFP4"])
+def test_random_weights_have_their_spread_and_no_two_rows_are_alike(type: str) -> None:
+    tensor = Tensor((600, 2048), gguf.GGMLQuantizationType[type], 0.02)
+    rows = draw(tensor, np.random.default_rng(0)).reshape(600, -1)
+    values = gguf.dequantize(rows, tensor.type)
+
+    assert values.std() == pytest.approx(0.02, rel=0.05) and abs(values.mean()) < 2e-4
+    assert len({row.tobytes() for row in rows}) == 600
+
+
+@pytest.mark.parametrize(
+    ("name", "layers", "billions"),
+    [("llama", 16, 1.24), ("hybrid", 24, 0.75), ("gemma4", 35, 4.63), ("gpt-oss", 24, 20.91)],
+)
+def test_a_shape_has_as_many_weights_as_the_published_text_model(name, layers, billions) -> None:
+    count = sum(math.prod(tensor.shape) for tensor in SHAPES[name](layers).tensors.values())
+
+    assert round(count / 1e9, 2) == billions
 
 
 def test_work_is_what_the_reply_reports() -> None:
