@@ -56,5 +56,6 @@ class Request:
     pooling: Pooling | None = None  # embed the prompts in this way, instead of continuing them
 
     salt: str = ""  # prefixes are only shared between requests with the same one
+    cache_prompt: bool = True  # False: nothing is reused, and nothing is kept
     warnings: tuple[Notice, ...] = ()
     prompt_param: str = "prompt"  # the field to blame for a prompt
