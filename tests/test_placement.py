@@ -47,6 +47,7 @@ def test_calls_that_need_state_follow_it_whatever_the_load():
 
     assert first({}, busy, "/api/extra/abort") == first({"prompt": "a", "genkey": "k"}) == home
     assert first({"previous_response_id": "resp_replica7_ab"}, busy) == "replica7"
+    assert first({"input": [{"role": "user"}, {"id": "msg_replica7_ab"}]}, busy) == "replica7"
     assert first(None, busy, "/v1/responses/resp_replica7_ab") == "replica7"
 
 

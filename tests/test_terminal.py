@@ -16,6 +16,14 @@ from tests.support.command import SAYSO
 from tests.support.data import QUESTION
 
 ASKED = QUESTION[0]["content"]
+HERMES_TEMPLATE = """{{ tools | tojson if tools }}
+{% for message in messages %}
+<|im_start|>{{ message.role }}
+{{ message.content }}{% for call in message.tool_calls %}<tool_call>
+{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
+</tool_call>{% endfor %}<|im_end|>
+{% endfor %}
+{{ "<|im_start|>assistant\\n" if add_generation_prompt }}"""
 
 
 def sayso(*arguments, input=None):
@@ -82,6 +90,21 @@ def test_inspect_reads_no_weights(smollm_folder, monkeypatch):
     assert facts["kv_bytes"] == 30 * 2 * 192 * 2 * 1000
     assert "<|im_start|>" in facts["chat_template"]
     assert "143 MB of weights" in printed and "quantized to Q8_0 at load" in printed
+
+
+def test_inspect_says_whose_format_tool_calls_have(smollm_folder, tmp_path):
+    (template := tmp_path / "hermes.jinja").write_text(HERMES_TEMPLATE)
+    own = sayso("inspect", smollm_folder, "--chat-template", template, "--json")
+
+    assert "Tool calls    sayso's generic format" in sayso("inspect", smollm_folder).stdout
+    assert json.loads(own.stdout)["chat_format"]["is_generic"] is False
+
+
+@pytest.mark.parametrize("variables", ["{enable_thinking: false}", "[]"])
+def test_template_variables_must_be_a_json_object(variables):
+    done = sayso("run", ASKED, "--chat-template-kwargs", variables)
+
+    assert "--chat-template-kwargs" in str(done.exception) and "JSON" in str(done.exception)
 
 
 def test_inspect_says_why_no_runtime_would_run_a_model(tiny_folder, tmp_path):

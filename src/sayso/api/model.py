@@ -20,7 +20,13 @@ from sayso.engine.run import Output, Reply, Run, collect
 from sayso.errors import RequestError
 from sayso.loading.load import load_model
 from sayso.loading.loaded import LoadedModel
-from sayso.loading.settings import DEFAULT_MODEL, LoadSettings, Quantization, RuntimeChoice
+from sayso.loading.settings import (
+    DEFAULT_MODEL,
+    LoadSettings,
+    Quantization,
+    ReasoningChoice,
+    RuntimeChoice,
+)
 
 Prompts = str | Sequence[int] | Sequence[str] | Sequence[Sequence[int]]
 Messages = Sequence[Mapping[str, Any]]
@@ -127,6 +133,10 @@ def load(
     gpu_layers: int = 0,
     tokenizer: str | PathLike[str] | None = None,
     chat_template: str | PathLike[str] | None = None,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
+    reasoning: ReasoningChoice = "auto",
+    reasoning_budget: int = -1,
+    prefill_assistant: bool = False,
     speculation: bool = True,
     smartcontext: bool = False,
 ) -> Model:
@@ -140,6 +150,10 @@ def load(
         gpu_layers=gpu_layers,
         tokenizer=None if tokenizer is None else Path(tokenizer),
         chat_template=None if chat_template is None else Path(chat_template),
+        chat_template_kwargs=dict(chat_template_kwargs or {}),
+        reasoning=reasoning,
+        reasoning_budget=reasoning_budget,
+        prefill_assistant=prefill_assistant,
         speculation=speculation,
         smartcontext=smartcontext,
     )

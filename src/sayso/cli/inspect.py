@@ -10,6 +10,7 @@ from sayso.cli import options
 from sayso.cli.terminal import inert
 from sayso.loading.inspection import Inspection, inspect_model
 from sayso.loading.settings import DEFAULT_MODEL, LoadSettings
+from sayso.prompts.chat import FormatSummary
 
 # Python, the libraries, a vocabulary and one step's buffers.
 _OVERHEAD_BYTES = 200_000_000
@@ -20,16 +21,23 @@ def inspect(
     context_size: options.ContextSize = None,
     quantize: options.Quantize = "q8_0",
     tokenizer: options.Tokenizer = None,
+    chat_template: options.ChatTemplate = None,
     as_json: Annotated[
         bool, Option("--json", help="Print one JSON object, with the whole chat template.")
     ] = False,
 ) -> None:
     """Describe a model, and what serving it would take, without loading its weights."""
-    settings = LoadSettings(context_size=context_size, quantize=quantize, tokenizer=tokenizer)
+    settings = LoadSettings(
+        context_size=context_size,
+        quantize=quantize,
+        tokenizer=tokenizer,
+        chat_template=chat_template,
+    )
     found = inspect_model(model, settings)
     if as_json:
         facts = asdict(found)
         needs = facts.pop("needs")
+        needs["chat_format"] = (format := found.needs.chat_format) and format._asdict()
         echo(json.dumps(facts | needs, indent=2))
         return
     for label, words in _lines(found).items():
@@ -53,6 +61,7 @@ def _lines(found: Inspection) -> dict[str, str]:
     return lines | {
         "Context": f"{needs.context_size} tokens{trained}" if needs.context_size else "no limit",
         "Template": _template(needs.chat_template),
+        **_format(needs.chat_format),
         "Memory": f"about {_size(total)}: {', '.join(parts)}, and the server itself",
     }
 
@@ -60,7 +69,14 @@ def _lines(found: Inspection) -> dict[str, str]:
 def _template(source: str | None) -> str:
     if source is None:
         return "none: chats need --chat-template FILE"
-    return f"{len(source)} characters of Jinja" + ", with tools" * ("tools" in source)
+    return f"{len(source)} characters of Jinja"
+
+
+def _format(summary: FormatSummary | None) -> dict[str, str]:
+    if summary is None:
+        return {}
+    origin = "sayso's generic format, not the template's own: " * summary.is_generic
+    return {"Tool calls": origin + summary.calls, "Reasoning": summary.reasoning}
 
 
 def _size(count: int) -> str:

@@ -1,9 +1,10 @@
 """The flags that several commands have. Other servers' names for them work too."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
+from pydantic_core import from_json
 from typer import BadParameter, Option
 
 from sayso.errors import SaysoError
@@ -82,6 +83,35 @@ ChatTemplate = Annotated[
         help="A Jinja file to use instead of the model's template.",
     ),
 ]
+ChatTemplateKwargs = Annotated[
+    str | None,
+    Option(
+        "--chat-template-kwargs",
+        "--default-chat-template-kwargs",
+        metavar="JSON",
+        help="An object of variables for the chat template. A request's own take precedence.",
+    ),
+]
+Reasoning = Annotated[
+    Literal["on", "off", "auto"],
+    Option(
+        "--reasoning",
+        "-rea",
+        case_sensitive=False,
+        help="Whether the model reasons, unless a request says. auto leaves it to the template.",
+    ),
+]
+ReasoningBudget = Annotated[
+    int,
+    Option(
+        min=-1,
+        metavar="N",
+        help="Close the reasoning after this many tokens, unless a request says. -1: never.",
+    ),
+]
+PrefillAssistant = Annotated[
+    bool, Option(help="Continue a chat's final assistant message, instead of starting a new turn.")
+]
 Speculation = Annotated[
     bool, Option(help="Check guesses at the next tokens in the same step. Replies do not change.")
 ]
@@ -116,6 +146,17 @@ LogFormat = Annotated[Literal["text", "json"], Option(case_sensitive=False)]
 
 def split_commas(values: list[str] | None) -> list[str]:
     return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+
+
+def read_variables(text: str | None) -> dict[str, Any]:
+    advice = """such as '{"enable_thinking": false}'"""
+    try:
+        variables = from_json(text or "{}", allow_inf_nan=False)
+    except ValueError as error:
+        raise SaysoError(f"--chat-template-kwargs is not JSON {advice}: {error}.") from None
+    if not isinstance(variables, dict):
+        raise SaysoError(f"--chat-template-kwargs must be a JSON object, {advice}.")
+    return variables
 
 
 def read_keys(given: list[str] | None, file: Path | None) -> tuple[str, ...]:

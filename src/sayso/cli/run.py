@@ -37,6 +37,9 @@ def run(
     gpu_layers: options.GpuLayers = 0,
     tokenizer: options.Tokenizer = None,
     chat_template: options.ChatTemplate = None,
+    chat_template_kwargs: options.ChatTemplateKwargs = None,
+    reasoning: options.Reasoning = "auto",
+    reasoning_budget: options.ReasoningBudget = -1,
 ) -> None:
     """Chat with a model in the terminal. A model with no chat template continues the text."""
     if model and prompt is None and len(model.split()) > 1 and not _may_be_a_file(model):
@@ -51,6 +54,9 @@ def run(
         gpu_layers=gpu_layers,
         tokenizer=tokenizer,
         chat_template=chat_template,
+        chat_template_kwargs=options.read_variables(chat_template_kwargs),
+        reasoning=reasoning,
+        reasoning_budget=reasoning_budget,
         smartcontext=True,
     )
     loaded = load_model(model or DEFAULT_MODEL, settings)

@@ -17,7 +17,7 @@ _SPILL_LENGTH = 8192
 _CROWDED_FACTOR, _CROWDED_MARGIN = 1.25, 4
 
 _KOBOLD_PATHS = ("/api/extra/", "/api/v1/generate", "/api/latest/generate")
-_RESPONSE_ID = re.compile(r"resp_([^_]+)_")
+_STORED_ID = re.compile(r"\b(?:resp|msg|rs|fc|ctc)_([^_\s]+)_")
 _TEXT_FIELDS = ("instructions", "prompt", "messages", "input", "content", "input_prefix")
 
 
@@ -30,7 +30,8 @@ class Placement(NamedTuple):
 def place(path: str, values: Any, address: str) -> Placement:
     """`values` is the body's JSON, which nobody has checked yet."""
     values = values if isinstance(values, dict) else {}
-    if stored := _RESPONSE_ID.search(f"{path} {values.get('previous_response_id')}"):
+    ids = f"{path} {values.get('previous_response_id')} {_reference(values.get('input'))}"
+    if stored := _STORED_ID.search(ids):
         return Placement(stored[1], replica=stored[1])
     if path.startswith(_KOBOLD_PATHS) or has_own_field(values):
         # A later check or abort has only the client's address in common with its generation.
@@ -38,6 +39,14 @@ def place(path: str, values: Any, address: str) -> Placement:
     text = "".join(_opening(values[name]) for name in _TEXT_FIELDS if values.get(name))
     text = text or secrets.token_hex(8)
     return Placement(text[:_HOME_LENGTH], text[:_SPILL_LENGTH])
+
+
+def _reference(items: Any) -> Any:
+    """The id of the first item that stands for a stored one."""
+    for item in items if isinstance(items, list) else ():
+        if isinstance(item, dict) and item.keys() <= {"type", "id"}:
+            return item.get("id")
+    return None
 
 
 def _opening(value: Any) -> str:

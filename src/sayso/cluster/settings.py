@@ -1,16 +1,21 @@
 """What `sayso cluster` is given, and what `args` holds in a Serve config file."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import ByteSize, Field
+from pydantic import BeforeValidator, ByteSize, Field
 
 from sayso.api.fields import Fields
-from sayso.loading.settings import DEFAULT_MODEL, LoadSettings, Quantization
+from sayso.loading.settings import DEFAULT_MODEL, LoadSettings, Quantization, ReasoningChoice
 from sayso.server.access import is_local
 from sayso.server.settings import ServerSettings
 
 Positive = Annotated[int, Field(ge=1)]
+
+
+def _as_word(value: Any) -> Any:
+    """YAML reads a bare on or off as a boolean."""
+    return ("on" if value else "off") if isinstance(value, bool) else value
 
 
 class ClusterSettings(Fields, extra="forbid"):
@@ -25,6 +30,10 @@ class ClusterSettings(Fields, extra="forbid"):
     kv_memory: ByteSize | None = None
     tokenizer: Path | None = None
     chat_template: Path | None = None
+    chat_template_kwargs: dict[str, Any] = Field(default_factory=dict)
+    reasoning: Annotated[ReasoningChoice, BeforeValidator(_as_word)] = "auto"
+    reasoning_budget: Annotated[int, Field(ge=-1)] = -1
+    prefill_assistant: bool = False
     speculation: bool = True
     token_healing: bool = False
     smartcontext: bool = False

@@ -1,11 +1,12 @@
 """What a model is and what it would need, from its headers alone."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from os import PathLike
 
-from sayso.errors import UnsupportedModel
+from sayso.errors import ModelError, UnsupportedModel
 from sayso.loading.load import weight_types
 from sayso.loading.runtimes import (
     NEEDS_EXTRA,
@@ -19,7 +20,10 @@ from sayso.loading.vocabularies import read_vocabulary
 from sayso.models.registry import describe
 from sayso.models.rwkv import NO_LIMIT
 from sayso.models.settings import Settings
+from sayso.prompts.chat import FormatSummary, summarize_format
+from sayso.text.folder_vocabulary import read_template
 from sayso.text.gguf_vocabulary import read_templates
+from sayso.text.vocabulary import Vocabulary
 from sayso.weights.checkpoint import Checkpoint
 from sayso.weights.locate import locate
 
@@ -36,6 +40,7 @@ class Needs:
     context_size: int | None = None
     kv_bytes: int | None = None  # for one full context
     chat_template: str | None = None
+    chat_format: FormatSummary | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,6 +79,7 @@ def inspect_model(model: str | PathLike[str], settings: LoadSettings) -> Inspect
 def _native_needs(checkpoint: Checkpoint, settings: LoadSettings) -> Needs:
     network = describe(checkpoint)
     vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
+    templates = _templates(vocabulary.conventions.templates, settings)
     context = native_context(network, settings)
     per_token = network.layers * 2 * network.kv_width * 2  # keys and values, as int16
     return Needs(
@@ -82,7 +88,8 @@ def _native_needs(checkpoint: Checkpoint, settings: LoadSettings) -> Needs:
         trained_context=_limit(network.trained_context),
         context_size=_limit(context),
         kv_bytes=per_token * context or None,
-        chat_template=vocabulary.conventions.templates.get("default"),
+        chat_template=templates.get("default"),
+        chat_format=summarize_format(vocabulary, templates),
     )
 
 
@@ -92,6 +99,8 @@ def _other_needs(checkpoint: Checkpoint, settings: LoadSettings, reason: str) ->
     metadata = Settings(checkpoint)
     trained, width = (metadata.get(None, key, 0) for key in ("context_length", "embedding_length"))
     context = libllama_context(metadata, settings, trained) if trained else None
+    templates = _templates(read_templates(checkpoint.settings), settings)
+    vocabulary = _vocabulary_if_readable(checkpoint, settings)
     attends = context and metadata.get(None, "attention.head_count", 0)
     return Needs(
         runtime="llamacpp",
@@ -99,8 +108,21 @@ def _other_needs(checkpoint: Checkpoint, settings: LoadSettings, reason: str) ->
         trained_context=trained or None,
         context_size=context,
         kv_bytes=kv_bytes_per_token(metadata, width) * context if context and attends else None,
-        chat_template=read_templates(checkpoint.settings).get("default"),
+        chat_template=templates.get("default"),
+        chat_format=summarize_format(vocabulary, templates) if vocabulary else None,
     )
+
+
+def _templates(own: Mapping[str, str], settings: LoadSettings) -> Mapping[str, str]:
+    return {"default": read_template(settings.chat_template)} if settings.chat_template else own
+
+
+def _vocabulary_if_readable(checkpoint: Checkpoint, settings: LoadSettings) -> Vocabulary | None:
+    """Some can only be had from libllama, which would load the weights."""
+    try:
+        return read_vocabulary(checkpoint, settings.tokenizer)
+    except ModelError:
+        return None
 
 
 def _limit(tokens: int) -> int | None:

@@ -60,6 +60,7 @@ def load_model(model: str | PathLike[str], settings: LoadSettings) -> LoadedMode
         ),
         vocabulary=vocabulary,
         templates={"default": own_template} if own_template else vocabulary.conventions.templates,
+        chat_defaults=settings.chat_defaults(),
         width=started.width,
         pooling=started.pooling,
         was_quantized=started.was_quantized,

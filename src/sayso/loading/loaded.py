@@ -10,6 +10,7 @@ from sayso.engine.request import Notice, Request
 from sayso.engine.run import Run
 from sayso.models.pooling import Pooling
 from sayso.prompts.chat import ChatPrompts
+from sayso.prompts.conversation import ChatDefaults
 from sayso.prompts.markers import Markers, find_markers
 from sayso.prompts.raw import RawPrompts
 from sayso.text.reply_parser import ReplyParser
@@ -32,6 +33,7 @@ class LoadedModel:
         engine: Engine,
         vocabulary: Vocabulary,
         templates: Mapping[str, str],
+        chat_defaults: ChatDefaults,
         width: int,
         pooling: Pooling,
         was_quantized: bool,
@@ -48,7 +50,7 @@ class LoadedModel:
         self.width = width
         self.pooling = pooling
         self.raw = RawPrompts(vocabulary, self.traits.context_size)
-        self.chat = ChatPrompts(vocabulary, self.raw, templates)
+        self.chat = ChatPrompts(vocabulary, self.raw, templates, chat_defaults)
         self.heals_by_default = heals_by_default
         self.cutting_step = None if cuts_in_steps else 1
         self._was_quantized = was_quantized

@@ -1,15 +1,18 @@
 """How a model is to be loaded."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from sayso.errors import ModelError
+from sayso.prompts.conversation import ChatDefaults, Reasoning
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 Quantization = Literal["q8_0", "none"]
 RuntimeChoice = Literal["auto", "native", "llamacpp"]
+ReasoningChoice = Literal["on", "off", "auto"]
 
 # A full context of a 128k model would take more memory than most machines have to spare.
 _LARGEST_DEFAULT_CONTEXT = 32768
@@ -25,6 +28,10 @@ class LoadSettings:
     gpu_layers: int = 0  # negative: all of them
     tokenizer: Path | None = None
     chat_template: Path | None = None
+    chat_template_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    reasoning: ReasoningChoice = "auto"
+    reasoning_budget: int = -1  # tokens; -1 is no limit
+    prefill_assistant: bool = False
     token_healing: bool = False
     speculation: bool = True
     smartcontext: bool = False
@@ -41,6 +48,22 @@ class LoadSettings:
             raise ModelError(f"parallel is {self.parallel}; it must be 1 or more.")
         if self.gpu_layers and self.runtime == "native":
             raise ModelError("The native runtime does not use a GPU: leave out --gpu-layers.")
+        if self.reasoning not in ("on", "off", "auto"):
+            raise ModelError(f"reasoning is {self.reasoning!r}; it must be 'on', 'off' or 'auto'.")
+        if self.reasoning_budget < -1:
+            raise ModelError(
+                f"The reasoning budget is {self.reasoning_budget}; it must be 0 or more, or -1 for "
+                "no limit."
+            )
+
+    def chat_defaults(self) -> ChatDefaults:
+        enabled = None if self.reasoning == "auto" else self.reasoning == "on"
+        budget = None if self.reasoning_budget == -1 else self.reasoning_budget
+        return ChatDefaults(
+            reasoning=Reasoning(enabled=enabled, budget=budget),
+            variables=self.chat_template_kwargs,
+            prefill_assistant=self.prefill_assistant,
+        )
 
     def context_for(
         self,
