@@ -1,7 +1,7 @@
 """Finds out what llama.cpp's converter does to a model, so that the tests can do it again.
 
-It converts the model twice: as it is, and with each weight replaced by its own position. The second
-file then says where each value of the first came from.
+It converts the model as it is, and again with each weight replaced by its own position. The second
+file says where each value of the first came from.
 """
 
 import conversion
@@ -9,15 +9,18 @@ import gguf
 import numpy as np
 
 from tests.models import families
+from tests.models.catalog.family import without
 
 
-def convert(family, weights, folder):
-    path = families.write_folder(folder, None, family.config, weights) / "converted.gguf"
+def convert(family, config, weights, folder):
+    path = families.write_folder(folder, None, config, weights) / "converted.gguf"
     usual = conversion.get_model_class(family.config["architectures"][0])
+    kind = type(usual.__name__, (usual,), {"model_arch": usual.model_arch} | family.converter)
+    given = {"hparams": dict(config)} if family.raw_config else {}
+    model = kind(folder, gguf.LlamaFileType.ALL_F32, path, eager=True, **given)
+    model = getattr(model, "impl", model)  # Mistral 3's class hands its work on
     # The converter knows only published vocabularies.
-    own = {"set_vocab": lambda self: families.add_vocabulary(self.gguf_writer)}
-    kind = type(usual.__name__, (usual,), own | {"model_arch": usual.model_arch} | family.converter)
-    model = kind(folder, gguf.LlamaFileType.ALL_F32, path, eager=True)
+    model.set_vocab = lambda: families.add_vocabulary(model.gguf_writer)
     vars(model).update(family.converter)
     model.write()
     reader = gguf.GGUFReader(path)
@@ -67,12 +70,16 @@ def recipe(name, values, traced, pool):
 
 
 def conversion_record(family, weights, folder):
-    fields, tensors = convert(family, weights, folder)
-    _, traced = convert(family, positions(weights), folder)
+    fields, tensors = convert(
+        family, family.config, families.as_published(family.config, weights), folder
+    )
+    plain = without(family.config, "quantization_config")
+    _, floats = convert(family, plain, weights, folder)
+    _, traced = convert(family, plain, positions(weights), folder)
     pool = np.concatenate([values.ravel() for values in weights.values()])
-    recipes = {name: recipe(name, values, traced[name], pool) for name, values in tensors.items()}
+    recipes = {name: recipe(name, values, traced[name], pool) for name, values in floats.items()}
     digest, architecture = families.digest(tensors), fields["general.architecture"][0]
-    assert families.digest(families.rearranged(weights, recipes)) == digest
+    assert families.digest(families.rearranged(family.config, weights, recipes)) == digest
     return {
         "gguf": {"architecture": architecture, "digest": digest},
         "gguf_settings": {

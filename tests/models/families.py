@@ -14,7 +14,8 @@ import gguf
 import numpy as np
 from safetensors.numpy import save_file
 
-from tests.models.catalog import FAMILIES, VOCABULARY_SIZE
+from tests.models.catalog import FAMILIES
+from tests.models.catalog.family import VOCABULARY_SIZE
 
 RECORDED = Path(__file__).with_name("recorded")
 REFERENCES = Path(__file__).with_name("references.json")
@@ -22,6 +23,7 @@ CONFIGS = {name: family.config for name, family in FAMILIES.items()}
 TOKENS = np.random.default_rng(1).integers(0, VOCABULARY_SIZE, 72).tolist()
 # Between LongRoPE's two thresholds, so that one case takes each set of frequencies.
 LOADING = {"context_size": 96, "threads": 1, "quantize": "none"}
+MXFP4 = gguf.GGMLQuantizationType.MXFP4
 # All that the converter does to a value. For the rest, it only moves them.
 MAPS = {
     "same": lambda values: values,
@@ -61,24 +63,37 @@ def measure(model, name):
     return np.array([score.logprob for score in choice.prompt_scores])
 
 
-def draw(name, shape, centre, attempt):
+def draw(name, shape, centre, attempt, gain=1):
     """Matrices magnify a little, which makes attention sharp, and no norm or bias is neutral."""
     if name.endswith("A_log"):
         centre, reach = -2.5, 1.5  # states that last from two tokens to the whole text
     elif len(shape) > 1:
         reach = 2.24 / math.sqrt(shape[-1])
     else:
-        reach = 0.3 if name.endswith(".bias") else 0.5
+        reach = 0.3 if name.endswith((".bias", "expert_bias", "correction_bias")) else 0.5
     evenly = np.random.default_rng([attempt, *name.encode()]).random(shape, np.float32)
-    return np.float32(centre - reach) + np.float32(2 * reach) * evenly
+    return np.asarray(np.float32(gain * (centre - reach)) + np.float32(gain * 2 * reach) * evenly)
 
 
 def tensors(name):
-    return dict(_tensors(name))
+    return as_published(CONFIGS[name], _drawn(name))
+
+
+def as_published(config, weights):
+    """gpt-oss's experts are published as MXFP4, with neighbours in one byte, and inputs last."""
+    published = dict(weights)
+    for name in weights if "quantization_config" in config else ():
+        if name.endswith(("experts.gate_up_proj", "experts.down_proj")):
+            rows = gguf.quantize(published.pop(name).swapaxes(1, 2), MXFP4)
+            blocks = rows.reshape(*rows.shape[:2], -1, 17)
+            codes = np.concatenate([blocks[..., 1:] & 15, blocks[..., 1:] >> 4], -1)
+            published[f"{name}_blocks"] = codes[..., ::2] | codes[..., 1::2] << 4
+            published[f"{name}_scales"] = blocks[..., 0].copy()
+    return published
 
 
 @lru_cache(maxsize=1)
-def _tensors(name):
+def _drawn(name):
     return {key: draw(key, *how) for key, how in recorded(name)["tensors"].items()}
 
 
@@ -130,7 +145,7 @@ def digest(named_arrays):
     return summed.hexdigest()[:16]
 
 
-def rearranged(weights, recipes):
+def rearranged(config, weights, recipes):
     """A recipe's views are into all the weights, end to end: a start, and counts with strides."""
     pool = np.concatenate([values.ravel() for values in weights.values()])
 
@@ -143,14 +158,18 @@ def rearranged(weights, recipes):
             return np.float32(parts)
         return MAPS[how](np.concatenate([view(*part) for part in parts])).reshape(shape)
 
-    return {name: follow(*recipe) for name, recipe in recipes.items()}
+    converted = {name: follow(*recipe) for name, recipe in recipes.items()}
+    for name in recipes if "quantization_config" in config else ():
+        if name.endswith("_exps.weight"):
+            converted[name] = gguf.quantize(converted[name], MXFP4)
+    return converted
 
 
 def write_gguf(path, name, changes=None, **splitting):
     """The converter's F32 file, from its recorded settings, with tensors checked against its."""
     record = recorded(name)
     architecture = record["gguf"]["architecture"]
-    converted = rearranged(tensors(name), record["gguf_tensors"])
+    converted = rearranged(CONFIGS[name], _drawn(name), record["gguf_tensors"])
     assert digest(converted) == record["gguf"]["digest"]
 
     writer = gguf.GGUFWriter(path, architecture, **splitting)
@@ -165,7 +184,7 @@ def write_gguf(path, name, changes=None, **splitting):
         writer.add_key_value(f"{architecture}.{key}", *typed)
     add_vocabulary(writer)
     for key, values in converted.items():
-        writer.add_tensor(key, values)
+        writer.add_tensor(key, values, raw_dtype=MXFP4 if values.dtype == np.uint8 else None)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

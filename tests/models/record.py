@@ -14,9 +14,11 @@ import numpy as np
 import torch
 import transformers
 from safetensors.numpy import load_file
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 from tests.models import families
 from tests.models.catalog import FAMILIES
+from tests.models.catalog.family import without
 from tests.models.converter import conversion_record
 
 ROUTERS = (".gate.weight", ".router.weight", ".router.layer.weight", ".router.proj.weight")
@@ -26,36 +28,39 @@ NEAR_TIE = 0.012
 
 def saved_tensors(family, folder):
     """Each one's shape, its neutral value, and which attempt at drawing it is kept."""
-    families.write_folder(folder, None, family.config, {"none": np.zeros(1)})
+    config = without(family.config, "quantization_config")
+    families.write_folder(folder, None, config, {"none": np.zeros(1)})
     model = _class_of(family.config)(transformers.AutoConfig.from_pretrained(folder))
     model.float().save_pretrained(folder, save_original_format=not family.fused)
     saved = load_file(folder / "model.safetensors")
     found = {name: [values.shape, int((values == 1).all()), 0] for name, values in saved.items()}
-    found |= _mtp_tensors(family.config, found) if family.mtp else {}
+    for stray, like in family.strays.items():
+        if isinstance(like, str):
+            twins = [name for name in saved if name.startswith(like)]
+            found |= {name.replace(like, stray): list(found[name]) for name in twins}
+        else:
+            found[stray] = [like, 0, 0]
+    for name, how in found.items():
+        how += [gain for ending, gain in family.gains.items() if name.endswith(ending)]
     return dict(sorted(found.items(), key=lambda item: (len(item[1][0]) > 1, item[0])))
-
-
-def _mtp_tensors(config, found):
-    text = config.get("text_config", config)
-    width, last = text["hidden_size"], f".layers.{text['num_hidden_layers'] - 1}."
-    layer = {name.partition(last)[2]: how for name, how in found.items() if last in name}
-    own = {f"layers.0.{name}": list(how) for name, how in layer.items()}
-    norms = ("pre_fc_norm_embedding", "pre_fc_norm_hidden", "norm")
-    own |= {f"{name}.weight": [(width,), 0, 0] for name in norms}
-    own["fc.weight"] = [(width, 2 * width), 0, 0]
-    return {f"mtp.{name}": how for name, how in own.items()}
 
 
 def _class_of(config):
     return getattr(transformers, config["architectures"][0])
 
 
-def loaded(folder, config, weights):
-    families.write_folder(folder, None, config, weights)
+def loaded(folder, family, config, weights):
+    weights = dict(weights)
+    # Its own loader would do this, but to 16 bits, and only with more libraries.
+    for name in [key.removesuffix("_blocks") for key in weights if key.endswith("_blocks")]:
+        packed = (torch.from_numpy(weights.pop(f"{name}_{part}")) for part in ("blocks", "scales"))
+        weights[name] = convert_moe_packed_tensors(*packed, dtype=torch.float32).numpy()
+    families.write_folder(folder, None, without(config, "quantization_config"), weights)
     model, found = _class_of(config).from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
-    assert not found["missing_keys"] and not found["unexpected_keys"], found
+    assert not found["missing_keys"], found
+    assert all(name.startswith(tuple(family.strays)) for name in found["unexpected_keys"]), found
     return model
 
 
@@ -108,16 +113,20 @@ def redraw_routers(model, drawing, weights):
 def record(family, folder):
     drawing = saved_tensors(family, folder / "saved")
     weights = {name: families.draw(name, *how) for name, how in drawing.items()}
-    model = loaded(folder / "model", family.config, weights).requires_grad_(False)
+    published = families.as_published(family.config, weights)
+    model = loaded(folder / "model", family, family.config, published).requires_grad_(False)
     routers = redraw_routers(model, drawing, weights)
     values = computed(model)
+    published = families.as_published(family.config, weights)
     for mistake in family.mistakes:
-        wrong = loaded(folder / "wrong", *families.mistaken(family.config, weights, mistake))
+        mistaken = families.mistaken(family.config, published, mistake)
+        wrong = loaded(folder / "wrong", family, *mistaken)
         assert np.abs(computed(wrong) - values).max() > 0.11, f"{mistake} changes too little"
+    quantization = {key: value for key, value in family.config.items() if "quantization" in key}
     return {
         "values": [round(value, 4) for value in values.tolist()],
         "routers": routers,
-        "saved_config": json.loads(model.config.to_json_string()),
+        "saved_config": json.loads(model.config.to_json_string()) | quantization,
         **conversion_record(family, weights, folder / "converted"),
         "tensors": drawing,
     }

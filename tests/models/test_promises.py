@@ -7,7 +7,7 @@ import pytest
 import sayso
 from sayso.engine.run import collect
 from tests.models import families
-from tests.models.catalog import DISTINCT
+from tests.models.catalog import EACH_MEMORY
 from tests.models.families import TOKENS
 from tests.support.gate import gated
 
@@ -17,7 +17,7 @@ OPTIONS = {"max_tokens": 12, "seed": 7, "logprobs": 3}
 LOADING = {"context_size": 256, "threads": 1, "speculation": False, "runtime": "native"}
 
 
-@pytest.fixture(scope="module", params=DISTINCT)
+@pytest.fixture(scope="module", params=EACH_MEMORY)
 def name(request):
     return request.param
 
