@@ -13,6 +13,7 @@ BREAKERS = 128  # for DRY
 BREAKER_LENGTH = 64
 TRIMMED_LENGTH = 4 << 20  # characters in a prompt that is to be cut down to the context
 GRAMMAR_LENGTH = 512 << 10  # a schema, regex or grammar; or all the tools together
+CUSTOM_GRAMMAR_LENGTH = 32 << 10  # of all custom tools; escaping it for JSON multiplies its size
 MESSAGES = 16384
 TOOLS = 512
 STORED_RESPONSE_BYTES = 64 << 20

@@ -63,4 +63,5 @@ class Generation:
     prompt_logprobs: int | None = None
 
     salt: str = ""  # prefixes are only shared between requests with the same one
+    cache_prompt: bool = True  # False: nothing is reused, and nothing is kept
     warnings: tuple[Notice, ...] = ()

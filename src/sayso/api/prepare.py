@@ -92,5 +92,6 @@ def _without_prompts(model: LoadedModel, generation: Generation) -> Request:
         logprobs=generation.logprobs,
         prompt_logprobs=generation.prompt_logprobs,
         salt=generation.salt,
+        cache_prompt=generation.cache_prompt,
         warnings=generation.warnings,
     )

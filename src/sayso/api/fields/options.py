@@ -82,5 +82,6 @@ class Options(Fields):
             show_controls=not self.skip_special_tokens,
             prompt_logprobs=self.prompt_logprobs,
             salt=self.cache_salt if self.cache_prompt else secrets.token_hex(16),
+            cache_prompt=self.cache_prompt,
             warnings=(*warnings, *skipped),
         )

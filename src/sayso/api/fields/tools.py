@@ -30,9 +30,15 @@ def with_tools(
     if len(names) < len(tools):
         raise RequestError("tools: two tools have the same name.", "tools")
     try:
-        within_size([tool.grammar.source if tool.grammar else tool.parameters for tool in tools])
+        within_size([tool.parameters for tool in tools])
     except ValueError as error:
         raise RequestError(f"tools: {error}.", "tools") from None
+    if sum(len(t.grammar.source) for t in tools if t.grammar) > limits.CUSTOM_GRAMMAR_LENGTH:
+        raise RequestError(
+            f"tools: their grammars are over the limit of {limits.CUSTOM_GRAMMAR_LENGTH} "
+            "characters.",
+            "tools",
+        )
     allowed = [t for t in tools if mode != "none" and (only is None or t.name in only)]
     absent = [name for name in only or () if name not in names]
     if absent or (mode == "required" and not allowed):

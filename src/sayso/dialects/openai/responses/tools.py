@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Discriminator, Field, Tag
@@ -21,7 +22,9 @@ _LOADING = frozenset({"defer_loading", "allowed_callers"})
 
 def full_name(namespace: str | None, name: str) -> str:
     """What the model calls a tool. A dot would mean something in several chat formats."""
-    return f"{namespace.removesuffix('__')}__{name}" if namespace else name
+    if not namespace or namespace == "functions":  # OpenAI's name for having none
+        return name
+    return f"{namespace.removesuffix('__')}__{name}"
 
 
 class FunctionTool(Function):
@@ -136,7 +139,8 @@ class Offered(NamedTuple):
 class Toolbox:
     def __init__(self, lists: Sequence[tuple[str, Tools]]) -> None:
         """Each list comes with the field that it is in."""
-        self.offered = [each for param, tools in lists for each in _offered(param, tools)]
+        offered = (each for param, tools in lists for each in _offered(param, tools))
+        self.offered = list(islice(offered, limits.TOOLS + 1))  # enough to be refused
         hosted = [t.type for _, tools in lists for t in tools if isinstance(t, HostedTool)]
         self.warnings = left_out("tool_left_out", "Tools", hosted)
 
