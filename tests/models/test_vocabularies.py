@@ -48,6 +48,15 @@ def test_a_published_vocabulary_gives_the_recorded_tokens_and_the_text_back(name
     assert vocabulary.encode("") == ([2] if name == "gemma-4" else [])
 
 
+def test_gemma_4s_markers_stay_text_in_what_a_user_wrote():
+    tokens = ["<bos>", "<|tool_response>", *"<|tol_respn>"]
+    kinds = [3, 4] + [1] * (len(tokens) - 2)
+    vocabulary = read(CHARACTER_PAIRS | {"tokens": tokens, "token_type": kinds, "merges": []})
+
+    assert vocabulary.encode("<|tool_response>") == [0, 1]
+    assert len(vocabulary.encode(vocabulary.shield("<|tool_response>"), wrap=False)) == 16
+
+
 def test_sentencepiece_gives_back_any_text_through_its_byte_tokens():
     settings = read_gguf(shared("data/vocab/ggml-vocab-llama-spm.gguf")).settings
     vocabulary = read_gguf_vocabulary(settings)

@@ -21,6 +21,11 @@ _CONTROLS_BY_SPELLING = {
     "<|im_end|>",
     "<|end|>",
 }
+# The converter files these control tokens of Gemma 4 likewise, so that libllama prints them.
+_GEMMA4_CONTROLS = {
+    *("<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>"),
+    *("<|tool_response>", "<tool_response|>", '<|"|>'),
+}
 
 
 class _Kind(IntEnum):
@@ -67,11 +72,12 @@ def _build(fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> Vocabulary
     )
     # GGUF has no place for this: Phi-3's control tokens swallow the white space after them.
     is_phi3 = metadata.get("general.architecture") == "phi3" and fields["model"] == "llama"
+    controls = _CONTROLS_BY_SPELLING | (_GEMMA4_CONTROLS if fields["model"] == "gemma4" else set())
     added = [
         AddedToken(
             token,
             normalized=False,
-            special=kind != _Kind.USER_DEFINED or token in _CONTROLS_BY_SPELLING,
+            special=kind != _Kind.USER_DEFINED or token in controls,
             rstrip=is_phi3 and token not in ("<unk>", "<s>", "<|endoftext|>"),
         )
         for token, kind in zip(tokens, kinds, strict=True)
