@@ -39,7 +39,8 @@ def with_tools(
             "characters.",
             "tools",
         )
-    allowed = [t for t in tools if mode != "none" and (only is None or t.name in only)]
+    chosen = names if only is None else set(only)
+    allowed = [tool for tool in tools if mode != "none" and tool.name in chosen]
     absent = [name for name in only or () if name not in names]
     if absent or (mode == "required" and not allowed):
         needed = absent[0] if absent else "a tool"

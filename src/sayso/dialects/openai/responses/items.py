@@ -1,5 +1,6 @@
 """The items of an input, and the messages that they amount to."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
@@ -14,6 +15,7 @@ from sayso.dialects.route import Json
 from sayso.prompts.conversation import past_call
 
 _BOOKKEEPING = frozenset({"id", "status", "phase", "caller"})
+_HOSTED = re.compile(r"(?!function_|custom_tool_)\w+_(call|output)|mcp_\w+")
 
 
 class MessageItem(Fields):
@@ -91,11 +93,7 @@ def _kind(item: Any) -> str:
     type = item.get("type") or ("item_reference" if item.keys() <= {"id", "type"} else "message")
     if type in ("function_call_output", "custom_tool_call_output"):
         return "<result>"
-    is_tools = isinstance(type, str) and type.endswith(("_call", "_output", "_tools", "_request"))
-    is_own = type in ("function_call", "custom_tool_call", "additional_tools")
-    return (
-        "<hosted>" if (is_tools and not is_own) or type == "mcp_approval_response" else f"<{type}>"
-    )
+    return "<hosted>" if isinstance(type, str) and _HOSTED.fullmatch(type) else f"<{type}>"
 
 
 def _as_items(value: Any) -> Any:
