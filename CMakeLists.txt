@@ -18,7 +18,7 @@ find_package(Threads REQUIRED)
 # Replies are bit-identical only if the compiler never fuses or reorders arithmetic by itself.
 set(KERNEL_FLAGS -ffp-contract=off -fno-math-errno -fno-strict-aliasing -Wall -Wextra)
 
-file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS kernels/program/*.cpp)
+file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS kernels/program/*.cpp kernels/threads/*.cpp)
 nanobind_add_module(_kernels NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS kernels/module.cpp ${PROGRAM_SOURCES})
 target_include_directories(_kernels PRIVATE kernels)
 target_compile_options(_kernels PRIVATE ${KERNEL_FLAGS} $<$<CONFIG:Release>:-O2>)

@@ -15,11 +15,12 @@ constexpr int kMaxLanes = 16;
 constexpr int kLogitChunk = 256;
 constexpr int kRwkvHead = 64;
 constexpr int kMaxOperands = 8;
-constexpr int kByteBias = 128;  // makes a signed byte unsigned
+constexpr int kMaxPartState = 16384;  // floats in one independent part of a recurrent state
+constexpr int kByteBias = 128;        // makes a signed byte unsigned
 
 enum class WeightType { F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K, IQ4_NL };
-enum class Activation { identity, silu, gelu, gelu_tanh, sigmoid, tanh, relu_squared };
-enum class Recurrent { shift, wkv4, wkv7 };
+enum class Activation { identity, silu, gelu, gelu_tanh, sigmoid, tanh, relu_squared, softplus };
+enum class Recurrent { shift, wkv4, wkv7, convolution, delta_rule };
 
 // 32 activations as int8, with the sums that a product would otherwise compute once per output.
 struct Block {
@@ -52,17 +53,30 @@ struct TypeLayout {
     int packed_bytes;
 };
 
-// out = activation(weight x + bias), times (factor x + factor_bias) and `gate` where there are
-// such.
+// out = activation(weight x + bias), times (up x + up_bias) and `gate` where there are such.
 struct Projection {
     Matrix weight;
-    Matrix factor;
+    Matrix up;
     const float* bias;
-    const float* factor_bias;
+    const float* up_bias;
     Activation activation;
     bool accumulate;
-    Rows gate;
+    Rows gate;  // one that is narrower than `out` repeats
+    Rows in;
     Rows out;
+};
+
+// One unit of a projection's outputs, for a run of rows.
+struct ProductTask {
+    int first_row;
+    int end_row;
+    int unit;
+    int column;           // differs from the unit's own place where a matrix stacks experts
+    const uint8_t* next;  // the unit of weights that this thread is likely to need afterwards
+    // For an expert: where each of its rows comes from or goes to, and the weight of its result.
+    const int* gather = nullptr;
+    const int* scatter = nullptr;
+    const float* weights = nullptr;
 };
 
 struct Norm {
@@ -71,36 +85,60 @@ struct Norm {
     float epsilon;
     bool centre;
     bool accumulate;
+    int group;  // columns that are normalized together
+    Rows gate;  // multiplies the result
 };
 
+// The cache's blocks that hold a sequence's pages, from one page on.
+struct PageTable {
+    const int32_t* blocks;
+    int first_page;
+};
+
+// One token of a step.
 struct Place {
     int token;
     int position;
-    int visible_end;  // one past the last position that this row attends to
-    const int32_t* pages;
-    int snapshot;  // a page that gets a copy of the recurrent state after this row, or -1
+    int feed_end;         // one past the last position of its sequence in this step
+    PageTable tables[2];  // of the layers that keep every token, and of those that keep a window
+};
+
+// Where one layer keeps its keys and values.
+struct KvLayer {
+    int kv_heads;
+    int head_size;
+    int window;       // 0: no limit
+    uint8_t* cache;   // block 0, plus this layer's offset in a block
+    int page_blocks;  // the blocks of one page
+    int block;        // which of them has this layer
+    size_t block_bytes;
+    size_t head_bytes;
+    const Place* places;
+};
+
+// What is done to each head of a query or a key before it is used.
+struct HeadTransform {
+    Norm norm;
+    int rotated;    // dimensions
+    Rows rotation;  // cosines, then sines
+};
+
+struct KvStore {
+    KvLayer layer;
+    HeadTransform transform;
+    Rows key;
+    Rows value;
 };
 
 struct Attention {
+    KvLayer layer;
+    HeadTransform transform;
     int heads;
-    int kv_heads;
-    int head_size;
-    int window;  // 0: no limit
-    int rotated;
     float scale;
-    Norm query_norm;
-    Norm key_norm;
+    bool causal;
     Rows query;
-    Rows key;
-    Rows value;
-    Rows rotation;  // cosines, then sines
+    Rows gate;  // multiplies the result
     Rows out;
-    int16_t* query_codes;  // [row][head][head_size]
-    float* query_scales;   // [row][head]
-    uint8_t* cache;        // this layer's part of page 0
-    size_t head_bytes;
-    size_t page_bytes;
-    const Place* places;
 };
 
 // What one span contributes to one query.
@@ -120,17 +158,20 @@ struct AttentionTask {
     SpanResult* results;  // [span][query]; null when one task covers every span
 };
 
+// A state's columns are divided into parts, each of which is independent of the others.
 struct Recurrence {
     Recurrent kind;
-    int part_width;  // columns that are independent of the others
+    int width;
+    int part_width;
+    int depth;  // floats of state for each column
     int input_count;
     int output_count;
     Rows inputs[kMaxOperands];
     Rows outputs[kMaxOperands];
-    const float* parameters;  // [vector][column]
-    uint8_t* state;           // this operation's part of page 0
-    size_t page_bytes;
-    const Place* places;
+    const float* parameters;  // [vector][column], or [vector][head]
+    Activation activation;
+    int heads;
+    const int32_t* key_heads;  // the one that each head reads
 };
 
 struct Kernels {
@@ -139,13 +180,12 @@ struct Kernels {
     void (*pack_row)(const Matrix&, int row, const uint8_t* source);
     void (*embed)(const Matrix&, int index, float scale, bool accumulate, const Rows&, int row);
     void (*normalize)(const Norm&, const Rows& in, const Rows& out, int row);
-    // `next` is the unit of weights that this thread is likely to need afterwards.
-    void (*project)(const Projection&, const Rows& in, int first_row, int end_row, int unit,
-                    const uint8_t* next);
-    void (*store_row)(const Attention&, int row);
+    void (*project)(const Projection&, const ProductTask&);
+    void (*store_row)(const KvStore&, int row);
     void (*attend)(const Attention&, const AttentionTask&);
     void (*merge_spans)(const Attention&, const AttentionTask&);
-    void (*recur)(const Recurrence&, int first_row, int end_row, int part);
+    // Takes one part of a state, which begins as zeros, through a run of one sequence's rows.
+    void (*recur)(const Recurrence&, int part, float* state, int first_row, int end_row);
     float (*maximum)(const float* logits, int count);
     void (*chunk_masses)(const float* logits, int count, float top, float scale, float* masses);
     int (*collect)(const float* logits, int* cursor, int count, float floor, int32_t* ids,

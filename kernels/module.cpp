@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -11,7 +12,7 @@
 
 #include "program/program.h"
 #include "program/require.h"
-#include "program/vocabulary.h"
+#include "program/sampling.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -104,16 +105,6 @@ void mask_row(const Array<float>& row, const nb::bytes& allowed) {
     }
 }
 
-using FeedTuple = std::tuple<std::vector<int32_t>, int, std::vector<int32_t>, int, bool>;
-
-void run_program(Program& program, const std::vector<FeedTuple>& tuples, const Array<float>& logits,
-                 const Array<float>& states, const Snapshots& snapshots) {
-    std::vector<Feed> feeds;
-    for (const auto& [tokens, start, pages, outputs, wants_states] : tuples)
-        feeds.push_back({tokens, start, pages, outputs, wants_states});
-    program.run(feeds, view(logits), view(states), snapshots);
-}
-
 void bind_enums(nb::module_& module) {
 #define VALUE(name) value(#name, Enum::name)
     {
@@ -141,7 +132,8 @@ void bind_enums(nb::module_& module) {
             .VALUE(gelu_tanh)
             .VALUE(sigmoid)
             .VALUE(tanh)
-            .VALUE(relu_squared);
+            .VALUE(relu_squared)
+            .VALUE(softplus);
     }
     {
         using Enum = Recurrent;
@@ -154,69 +146,117 @@ void bind_enums(nb::module_& module) {
 #undef VALUE
 }
 
-void bind_program(nb::module_& module) {
-    nb::class_<Program>(module, "Program")
-        .def(nb::init<std::shared_ptr<Processor>, int, bool>(), "processor"_a, "max_rows"_a,
-             "causal"_a = true)
+void bind_feed(nb::module_& module) {
+    using Checkpoints = decltype(Feed::checkpoints);
+    nb::class_<Feed>(module, "Feed")
+        .def(nb::init<std::vector<int32_t>, int, int, bool, int, BlockList, BlockList, int,
+                      BlockList, Checkpoints>(),
+             "tokens"_a, "start"_a, "outputs"_a, "states"_a = false, "drafts"_a = 0,
+             "pages"_a = BlockList{}, "window"_a = BlockList{}, "window_start"_a = 0,
+             "state"_a = BlockList{}, "checkpoints"_a = Checkpoints{});
+}
+
+void bind_description(nb::class_<Program>& program) {
+    using Floats = Array<const float>;
+    program.def(nb::init<std::shared_ptr<Processor>>(), "processor"_a)
         .def("buffer", &Program::buffer)
-        .def(
-            "matrix",
-            [](Program& self, WeightType type, int outputs, int inputs,
-               const Array<const uint8_t>& source, bool quantize) {
-                return self.matrix(type, outputs, inputs, view(source), quantize);
-            },
-            "type"_a, "outputs"_a, "inputs"_a, "source"_a, "quantize"_a = false, Unlocked())
+        .def("matrix", &Program::matrix)
         .def("embed", &Program::embed, "table"_a, "out"_a, "scale"_a = 1.0f,
              "by_position"_a = false, "accumulate"_a = false)
         .def(
             "normalize",
-            [](Program& self, int source, int out, const Array<const float>& weight,
-               const OptionalVector& bias, float epsilon, bool centre, bool accumulate) {
-                self.normalize(source, out, view(weight), view(bias), epsilon, centre, accumulate);
+            [](Program& self, int source, int out, const Floats& weight, const OptionalVector& bias,
+               float epsilon, bool centre, bool accumulate, int group, OptionalId gate) {
+                self.normalize(source, out, view(weight), view(bias), epsilon, centre, accumulate,
+                               group, gate);
             },
             "source"_a, "out"_a, "weight"_a, "bias"_a.none(), "epsilon"_a, "centre"_a = false,
-            "accumulate"_a = false)
+            "accumulate"_a = false, "group"_a = 0, "gate"_a = nb::none())
         .def(
             "project",
-            [](Program& self, int source, std::optional<int> out, int weight,
-               const OptionalVector& bias, Activation activation, std::optional<int> factor,
-               const OptionalVector& factor_bias, std::optional<int> gate, bool accumulate) {
-                self.project(source, out, weight, view(bias), activation, factor, view(factor_bias),
-                             gate, accumulate);
+            [](Program& self, int source, OptionalId out, int weight, const OptionalVector& bias,
+               Activation activation, OptionalId up, const OptionalVector& up_bias, OptionalId gate,
+               bool accumulate) {
+                self.project(source, out, {weight, view(bias), activation, up, view(up_bias)}, gate,
+                             accumulate);
             },
             "source"_a, "out"_a.none(), "weight"_a, "bias"_a = nb::none(),
-            "activation"_a = Activation::identity, "factor"_a = nb::none(),
-            "factor_bias"_a = nb::none(), "gate"_a = nb::none(), "accumulate"_a = false)
+            "activation"_a = Activation::identity, "up"_a = nb::none(), "up_bias"_a = nb::none(),
+            "gate"_a = nb::none(), "accumulate"_a = false)
+        .def(
+            "mix_experts",
+            [](Program& self, int source, int scores, int out, int experts, int used,
+               bool renormalize, int gate, int up, int down, Activation activation,
+               bool accumulate) {
+                self.mix_experts(source, scores, out, {experts, used, renormalize},
+                                 {gate, {}, activation, up}, {down, {}}, accumulate);
+            },
+            "source"_a, "scores"_a, "out"_a, "experts"_a, "used"_a, "renormalize"_a, "gate"_a,
+            "up"_a, "down"_a, "activation"_a, "accumulate"_a = false)
         .def(
             "rotation",
-            [](Program& self, const Array<const float>& frequencies, float magnitude) {
+            [](Program& self, const Floats& frequencies, float magnitude) {
                 return self.rotation(view(frequencies), magnitude);
             },
             "frequencies"_a, "magnitude"_a = 1.0f)
         .def(
-            "attend",
-            [](Program& self, int query, int key, int value, int out, int heads, int kv_heads,
-               float scale, int window, std::optional<int> rotation,
-               const OptionalVector& query_norm, const OptionalVector& key_norm, float epsilon) {
-                self.attend(query, key, value, out,
-                            {heads, kv_heads, scale, window, rotation, view(query_norm),
-                             view(key_norm), epsilon});
+            "store_kv",
+            [](Program& self, int key, int value, int kv_heads, int window, OptionalId rotation,
+               const OptionalVector& norm, float epsilon) {
+                return self.store_kv(key, value, kv_heads, window, {rotation, view(norm), epsilon});
             },
-            "query"_a, "key"_a, "value"_a, "out"_a, "heads"_a, "kv_heads"_a, "scale"_a,
-            "window"_a = 0, "rotation"_a = nb::none(), "query_norm"_a = nb::none(),
-            "key_norm"_a = nb::none(), "epsilon"_a = 0.0f)
+            "key"_a, "value"_a, "kv_heads"_a, "window"_a = 0, "rotation"_a = nb::none(),
+            "norm"_a = nb::none(), "epsilon"_a = 0.0f)
+        .def(
+            "attend",
+            [](Program& self, int query, int source, int out, float scale, bool causal,
+               OptionalId rotation, const OptionalVector& norm, float epsilon, OptionalId gate) {
+                self.attend(query, source, out, scale, causal, {rotation, view(norm), epsilon},
+                            gate);
+            },
+            "query"_a, "source"_a, "out"_a, "scale"_a, "causal"_a = true, "rotation"_a = nb::none(),
+            "norm"_a = nb::none(), "epsilon"_a = 0.0f, "gate"_a = nb::none())
         .def("recur",
              [](Program& self, Recurrent kind, const std::vector<int>& inputs,
-                const std::vector<int>& outputs, const Array<const float>& parameters) {
-                 self.recur(kind, inputs, outputs, view(parameters));
+                const std::vector<int>& outputs,
+                const Floats& parameters) { self.recur(kind, inputs, outputs, view(parameters)); })
+        .def(
+            "convolve",
+            [](Program& self, int source, int out, const Floats& parameters,
+               Activation activation) { self.convolve(source, out, view(parameters), activation); })
+        .def("delta_rule",
+             [](Program& self, int source, int steps, int strengths, int out, const Floats& rates,
+                const std::vector<int32_t>& key_heads, int key_size) {
+                 self.delta_rule(source, steps, strengths, out, view(rates), key_heads, key_size);
              })
-        .def("keep_outputs", &Program::keep_outputs)
-        .def("emit_states", &Program::emit_states)
-        .def_prop_ro("page_bytes", &Program::page_bytes)
-        .def("allocate_pages", &Program::allocate_pages)
-        .def("copy_page", &Program::copy_page, Unlocked())
-        .def("run", &run_program, "feeds"_a, "logits"_a.noconvert(), "states"_a.noconvert(),
-             "snapshots"_a = Snapshots{}, Unlocked());
+        .def("emit_states", &Program::emit_states);
+}
+
+void bind_execution(nb::class_<Program>& program) {
+    program.def_prop_ro("weight_bytes", &Program::weight_bytes)
+        .def("scratch_bytes", &Program::scratch_bytes)
+        .def("cache_layout",
+             [](Program& self) {
+                 const auto [bytes, blocks, window] = self.cache_layout();
+                 return std::tuple(bytes, blocks[kPages], blocks[kWindow], blocks[kState], window);
+             })
+        .def(
+            "load",
+            [](Program& self, int matrix, int first_row, WeightType type,
+               const Array<const uint8_t>& source) {
+                self.load(matrix, first_row, type, view(source));
+            },
+            Unlocked())
+        .def("allocate", &Program::allocate)
+        .def("copy_blocks", &Program::copy_blocks, Unlocked())
+        .def(
+            "run",
+            [](Program& self, std::vector<Feed> feeds, const Array<float>& logits,
+               const Array<float>& states) {
+                self.run(std::move(feeds), view(logits), view(states));
+            },
+            "feeds"_a, "logits"_a.noconvert(), "states"_a.noconvert(), Unlocked())
+        .def("accept", &Program::accept, Unlocked());
 }
 
 }  // namespace
@@ -224,6 +264,7 @@ void bind_program(nb::module_& module) {
 NB_MODULE(_kernels, module) {
     nb::set_leak_warnings(false);  // engines are daemon threads, and may outlive the interpreter
     module.attr("PAGE_TOKENS") = kSpan;
+    module.attr("MAX_DRAFTS") = kMaxDrafts;
     module.def("instruction_sets", &instruction_sets);
     module.def("mask", &mask_row, "row"_a.noconvert(), "allowed"_a);
     bind_enums(module);
@@ -231,5 +272,8 @@ NB_MODULE(_kernels, module) {
         .def(nb::init<const std::string&, int>(), "instruction_set"_a, "threads"_a)
         .def("narrow", &narrow_rows)
         .def("score", &score_rows);
-    bind_program(module);
+    bind_feed(module);
+    nb::class_<Program> program(module, "Program");
+    bind_description(program);
+    bind_execution(program);
 }

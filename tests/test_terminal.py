@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from sayso.cli import app
 from sayso.cli.terminal import inert
-from sayso.weights.checkpoint import Tensor
+from sayso.models.graph import Graph
 from tests.support.command import SAYSO
 from tests.support.data import QUESTION
 
@@ -79,15 +79,15 @@ def test_a_models_text_cannot_steer_the_terminal():
     assert inert("a\x1b[2J\x9b\n👩‍🚀", "\n") == "a\\x1b[2J\\x9b\n👩‍🚀"
 
 
-def test_inspect_reads_no_weights(smollm_folder, monkeypatch):
-    monkeypatch.setattr(Tensor, "read", property(lambda _: pytest.fail("read"), lambda *_: None))
+def test_inspect_reads_no_matrix(smollm_folder, monkeypatch):
+    monkeypatch.setattr(Graph, "read_matrices", lambda _: pytest.fail("read"))
     facts = json.loads(sayso("inspect", smollm_folder, "--json", "-c", 1000).stdout)
     printed = sayso("inspect", smollm_folder).stdout
 
     assert (facts["architecture"], facts["parameters"]) == ("llama", 134_515_008)
     assert (facts["runtime"], facts["weight_types"]) == ("native", "BF16")
     assert (facts["trained_context"], facts["context_size"]) == (8192, 1000)
-    assert facts["kv_bytes"] == 30 * 2 * 192 * 2 * 1000
+    assert facts["kv_bytes"] == 30 * 2 * 3 * (64 * 2 + 4) * 1024  # whole pages, with their scales
     assert "<|im_start|>" in facts["chat_template"]
     assert "143 MB of weights" in printed and "quantized to Q8_0 at load" in printed
 

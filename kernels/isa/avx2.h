@@ -8,6 +8,7 @@ namespace sayso::avx2 {
 
 constexpr int kLanes = 8;
 constexpr int kTileRows = 4;
+constexpr int kTilePanels = 2;
 constexpr int kAttentionVectors = 2;
 constexpr int kWeightBias = 0;
 constexpr bool kShortSums = true;

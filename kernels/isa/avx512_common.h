@@ -9,6 +9,7 @@ namespace sayso::SAYSO_ISA {
 
 constexpr int kLanes = 16;
 constexpr int kTileRows = 6;
+constexpr int kTilePanels = 2;
 constexpr int kAttentionVectors = 4;
 
 using Floats = float __attribute__((vector_size(64)));

@@ -10,6 +10,7 @@ namespace sayso::neon {
 
 constexpr int kLanes = 4;
 constexpr int kTileRows = 6;
+constexpr int kTilePanels = 2;
 constexpr int kAttentionVectors = 2;
 constexpr int kWeightBias = 0;
 constexpr bool kShortSums = false;

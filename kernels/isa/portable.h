@@ -8,6 +8,7 @@ namespace sayso::portable {
 
 constexpr int kLanes = 4;
 constexpr int kTileRows = 2;
+constexpr int kTilePanels = 2;
 constexpr int kAttentionVectors = 2;
 constexpr int kWeightBias = 0;     // added to each signed weight before dot_bytes sees it
 constexpr bool kShortSums = true;  // whether dot_small adds up in int16

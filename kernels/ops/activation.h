@@ -17,6 +17,16 @@ SAYSO_INLINE Floats erf(Floats x) {
     return copy_sign(abs(1.0f - series * t * exp2(x * x * -kLog2E)), x);
 }
 
+SAYSO_INLINE Floats exp(Floats x) { return exp2(x * kLog2E); }
+
+// log(1 + t) is 2 atanh(t / (2 + t)), whose series is quick for t up to 1.
+SAYSO_INLINE Floats softplus(Floats x) {
+    const Floats t = exp(-abs(x)), s = t / (2.0f + t);
+    Floats series = splat(1.0f / 13);
+    for (int term = 11; term > 0; term -= 2) series = fma(series, s * s, splat(1.0f / term));
+    return fma(s + s, series, max(x, Floats{}));
+}
+
 SAYSO_INLINE Floats activate(Activation activation, Floats x) {
     switch (activation) {
         case Activation::identity: return x;
@@ -27,6 +37,7 @@ SAYSO_INLINE Floats activate(Activation activation, Floats x) {
         case Activation::sigmoid: return times_sigmoid(splat(1.0f), x);
         case Activation::tanh: return times_sigmoid(splat(2.0f), x + x) - 1.0f;
         case Activation::relu_squared: return max(x, Floats{}) * max(x, Floats{});
+        case Activation::softplus: return softplus(x);
     }
     __builtin_unreachable();
 }

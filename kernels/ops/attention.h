@@ -14,7 +14,7 @@ struct Query {
     float scale;
     int first;  // visible positions
     int end;
-    const int32_t* pages;
+    const Place* place;
     int row;
     int column;
 
@@ -84,8 +84,8 @@ SAYSO_INLINE Floats visible_or(const Query& query, int position, Floats values, 
 // of two, which makes rescaling exact when spans merge. Each stage is a loop of its own over the
 // queries, so that their reductions overlap.
 template <bool Masked>
-void soften(const Query* queries, int count, const CachedSpan& span, int start,
-            int32_t (*dots)[kSpan], int16_t (*shares)[kSpan], SpanResult* results) {
+void softmax(const Query* queries, int count, const CachedSpan& span, int start,
+             int32_t (*dots)[kSpan], int16_t (*shares)[kSpan], SpanResult* results) {
     Floats scores[kTileQueries][kSpanVectors];
     for (int q = 0; q < count; ++q) {
         Floats top = splat(-1e30f);
@@ -136,9 +136,10 @@ inline void attend_span(const Attention& a, const Query* queries, int count, int
     if (ahead)
         for (int i = 0; i < 2 * kSpan; i += 16)
             __builtin_prefetch(span.key_scales + ahead + i, 0, 2);
-    multiply_queries(count, codes, span.keys, a.head_size / 2, kSpan, dot_rows, ahead);
-    (masked ? soften<true> : soften<false>)(queries, count, span, start, dots, shares, results);
-    multiply_queries(count, share_rows, span.values, (end + 1) / 2, a.head_size, values, ahead);
+    multiply_queries(count, codes, span.keys, a.layer.head_size / 2, kSpan, dot_rows, ahead);
+    (masked ? softmax<true> : softmax<false>)(queries, count, span, start, dots, shares, results);
+    multiply_queries(count, share_rows, span.values, (end + 1) / 2, a.layer.head_size, values,
+                     ahead);
 }
 
 // 2^exponent for a whole exponent that is not positive.
@@ -166,66 +167,78 @@ class Gathering {
     Query queries[kMaxQueries];
     int count = 0;
 
-    Gathering(const Attention& a, const AttentionTask& task) : a_(a) {
-        const int group = a.heads / a.kv_heads;
+    Gathering(const Attention& a, const AttentionTask& task) : a_(a), size_(a.layer.head_size) {
+        const int group = a.heads / a.layer.kv_heads, window = a.layer.window;
         for (int r = 0; r < task.row_count; ++r) {
             const int row = task.rows[r];
-            const Place& place = a.places[row];
-            const int first = a.window ? greater(0, place.position + 1 - a.window) : 0;
+            const Place& place = a.layer.places[row];
+            const int first = window ? greater(0, place.position + 1 - window) : 0;
+            const int end = a.causal ? place.position + 1 : place.feed_end;
             for (int head = task.kv_head * group; head < (task.kv_head + 1) * group; ++head) {
-                const size_t index = size_t(row) * a.heads + head;
                 merged_[count].exponent = -kInfinity;
                 store(merged_[count].weights, Floats{});
-                std::memset(merged_[count].values, 0, a.head_size * sizeof(float));
-                queries[count++] = {a.query_codes + index * a.head_size,
-                                    a.query_scales[index],
-                                    first,
-                                    place.visible_end,
-                                    place.pages,
-                                    row,
-                                    head * a.head_size};
+                std::memset(merged_[count].values, 0, size_ * sizeof(float));
+                queries[count++] = {nullptr, 0, first, end, &place, row, head * size_};
             }
         }
     }
 
-    SAYSO_INLINE void add(int q, const SpanResult& span) { merge(span, a_.head_size, merged_[q]); }
+    void prepare_queries() {
+        for (int q = 0; q < count; ++q) {
+            Query& query = queries[q];
+            const float* head = row_of(a_.query, query.row) + query.column;
+            query.codes = codes_ + q * size_;
+            query.scale = prepare_head(a_.transform, head, size_, query.row, codes_ + q * size_) *
+                          a_.scale * kLog2E;
+        }
+    }
+
+    SAYSO_INLINE void add(int q, const SpanResult& span) { merge(span, size_, merged_[q]); }
 
     void write() const {
         for (int q = 0; q < count; ++q) {
             const float inverse = 1 / sum_lanes(load<Floats>(merged_[q].weights));
-            for (int first = 0; first < a_.head_size; first += kBlockSize)
-                write_block(a_.out, queries[q].row, queries[q].column + first, false, [&](int i) {
-                    return load<Floats>(merged_[q].values + first + i) * inverse;
+            const int row = queries[q].row, column = queries[q].column;
+            for (int first = 0; first < size_; first += kBlockSize)
+                write_block(a_.out, row, column + first, false, [&](int i) {
+                    const Floats mean = load<Floats>(merged_[q].values + first + i) * inverse;
+                    return gated(mean, a_.gate, row, column + first + i);
                 });
         }
     }
 
    private:
     const Attention& a_;
+    const int size_;
     Merged merged_[kMaxQueries];
+    alignas(64) int16_t codes_[kMaxQueries * kMaxHeadSize];
 };
 
 inline void attend(const Attention& a, const AttentionTask& task) {
     Gathering gathering(a, task);
+    gathering.prepare_queries();
     const Query* queries = gathering.queries;
+    const auto page_of = [&](int q, int span) {
+        return block_of(a.layer, *queries[q].place, span);
+    };
     SpanResult own_results[kTileQueries];
     for (int span = task.first_span; span < task.end_span; ++span) {
         for (int q = 0, count, last_page = -1; q < gathering.count; q += count) {
             count = 1;
             if (!queries[q].sees(span)) continue;
             // Neighbours share a tile where they read the same page, in one sequence or several.
-            const int page = queries[q].pages[span];
+            const int page = page_of(q, span);
             while (count < kTileQueries && q + count < gathering.count &&
-                   queries[q + count].sees(span) && queries[q + count].pages[span] == page)
+                   queries[q + count].sees(span) && page_of(q + count, span) == page)
                 ++count;
             const bool fetch = page != last_page && queries[q].sees(span + 1);
-            const ptrdiff_t pages_ahead = fetch ? queries[q].pages[span + 1] - page : 0;
+            const ptrdiff_t pages_ahead = fetch ? page_of(q, span + 1) - page : 0;
             last_page = page;
 
             SpanResult* results =
                 task.results ? task.results + span * gathering.count + q : own_results;
-            attend_span(a, queries + q, count, span, cached_span(a, page, task.kv_head),
-                        pages_ahead * ptrdiff_t(a.page_bytes / sizeof(int32_t)), results);
+            attend_span(a, queries + q, count, span, cached_span(a.layer, page, task.kv_head),
+                        pages_ahead * ptrdiff_t(a.layer.block_bytes / sizeof(int32_t)), results);
             if (!task.results)
                 for (int i = 0; i < count; ++i) gathering.add(q + i, results[i]);
         }

@@ -1,7 +1,7 @@
 // Reading one row back out of a packed matrix, so that tied embeddings are stored once.
 #pragma once
 
-#include "ops/formats.h"
+#include "matmul/formats.h"
 #include "ops/rows.h"
 
 namespace sayso::SAYSO_ISA {

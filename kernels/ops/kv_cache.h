@@ -1,4 +1,4 @@
-// Rotating a row's queries and keys, and storing its keys and values.
+// Storing a row's keys and values.
 //
 // The cache holds int16 with a scale per token and head. That is the size of f16, but finer, and it
 // multiplies at twice the rate, in integer sums that are exact in any order.
@@ -18,11 +18,16 @@ struct CachedSpan {
     int32_t* values;      // [pair of tokens][dimension]
 };
 
-SAYSO_INLINE CachedSpan cached_span(const Attention& a, int page, int kv_head) {
-    float* scales =
-        reinterpret_cast<float*>(a.cache + page * a.page_bytes + kv_head * a.head_bytes);
+SAYSO_INLINE int block_of(const KvLayer& layer, const Place& place, int page) {
+    const PageTable& table = place.tables[layer.window > 0];
+    return table.blocks[size_t(page - table.first_page) * layer.page_blocks + layer.block];
+}
+
+SAYSO_INLINE CachedSpan cached_span(const KvLayer& layer, int block, int kv_head) {
+    float* scales = reinterpret_cast<float*>(layer.cache + block * layer.block_bytes +
+                                             kv_head * layer.head_bytes);
     int32_t* keys = reinterpret_cast<int32_t*>(scales + 2 * kSpan);
-    return {scales, scales + kSpan, keys, keys + a.head_size / 2 * kSpan};
+    return {scales, scales + kSpan, keys, keys + layer.head_size / 2 * kSpan};
 }
 
 // Returns the value of one step.
@@ -43,29 +48,26 @@ inline void rotate(float* __restrict head, const float* __restrict cosines, int 
 }
 
 // Scaled by its length, so that no product of a query and a key can overflow an int32.
-inline float prepare_head(const Attention& a, const Norm& norm, float* head, int row,
+inline float prepare_head(const HeadTransform& transform, const float* source, int size, int row,
                           int16_t* codes) {
-    const Rows alone{head, nullptr, a.head_size};
-    if (norm.weight) normalize(norm, alone, alone, 0);
-    if (a.rotated) rotate(head, row_of(a.rotation, row), a.rotated / 2);
-    return to_int16(head, a.head_size, __builtin_sqrtf(sum_of_squares(head, a.head_size)), codes);
+    alignas(64) float head[kMaxHeadSize];
+    std::memcpy(head, source, size * sizeof(float));
+    const Rows alone{head, nullptr, size};
+    if (transform.norm.weight) normalize(transform.norm, alone, alone, 0);
+    if (transform.rotated) rotate(head, row_of(transform.rotation, row), transform.rotated / 2);
+    return to_int16(head, size, __builtin_sqrtf(sum_of_squares(head, size)), codes);
 }
 
-inline void store_row(const Attention& a, int row) {
-    const int size = a.head_size;
-    for (int head = 0; head < a.heads; ++head) {
-        const size_t query = size_t(row) * a.heads + head;
-        const float step = prepare_head(a, a.query_norm, row_of(a.query, row) + head * size, row,
-                                        a.query_codes + query * size);
-        a.query_scales[query] = step * a.scale * kLog2E;
-    }
-    const Place& place = a.places[row];
+inline void store_row(const KvStore& a, int row) {
+    const int size = a.layer.head_size;
+    const Place& place = a.layer.places[row];
+    const int block = block_of(a.layer, place, place.position / kSpan);
     const int slot = place.position % kSpan;
-    for (int head = 0; head < a.kv_heads; ++head) {
-        const CachedSpan span = cached_span(a, place.pages[place.position / kSpan], head);
+    for (int head = 0; head < a.layer.kv_heads; ++head) {
+        const CachedSpan span = cached_span(a.layer, block, head);
         int16_t codes[kMaxHeadSize];
         span.key_scales[slot] =
-            prepare_head(a, a.key_norm, row_of(a.key, row) + head * size, row, codes);
+            prepare_head(a.transform, row_of(a.key, row) + head * size, size, row, codes);
         for (int i = 0; i < size; i += 2)
             span.keys[i / 2 * kSpan + slot] = load<int32_t>(codes + i);
 

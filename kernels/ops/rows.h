@@ -13,6 +13,10 @@ SAYSO_INLINE Block* blocks_of(const Rows& rows, int row) {
     return rows.blocks + size_t(row) * (rows.stride / kBlockSize);
 }
 
+SAYSO_INLINE Floats gated(Floats values, const Rows& gate, int row, int column) {
+    return gate.values ? values * load<Floats>(row_of(gate, row) + column) : values;
+}
+
 SAYSO_INLINE void quantize_block(const float* values, Block& block) {
     const float scale = largest_magnitude(values, kBlockSize) * (1.0f / 127);
     const float inverse = scale > 1e-30f ? 1 / scale : 0;

@@ -1,9 +1,9 @@
 // Compiled once for each instruction set, which SAYSO_ISA and SAYSO_ISA_HEADER name.
+#include "matmul/pack.h"
+#include "matmul/project.h"
 #include "ops/attention.h"
 #include "ops/embed.h"
 #include "ops/logits.h"
-#include "ops/pack.h"
-#include "ops/project.h"
 #include "ops/recurrence.h"
 
 namespace sayso::SAYSO_ISA {

@@ -48,7 +48,7 @@ uint8_t* Arena::allocate_bytes(size_t size) {
         used_ = 0;
     }
     uint8_t* start = mappings_.back().start + used_;
-    used_ += padded;
+    used_ += padded, allocated_ += size;
     ASAN_POISON_MEMORY_REGION(start + size, padded - size);
     return start;
 }

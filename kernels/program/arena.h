@@ -20,6 +20,8 @@ class Arena {
         return reinterpret_cast<Item*>(allocate_bytes(count * sizeof(Item)));
     }
 
+    size_t allocated() const { return allocated_; }
+
    private:
     struct Mapping {
         uint8_t* start;
@@ -29,7 +31,7 @@ class Arena {
     uint8_t* allocate_bytes(size_t size);
 
     std::vector<Mapping> mappings_;
-    size_t used_ = 0;
+    size_t used_ = 0, allocated_ = 0;
 };
 
 }  // namespace sayso

@@ -3,55 +3,61 @@
 #include <numeric>
 
 namespace sayso {
-namespace {
 
 constexpr int kMinSpansPerPiece = 2;
-constexpr size_t kMaxSplitResults = 16384;
 
-template <class Item>
-Item* at_least(std::vector<Item>& items, size_t count) {
-    if (items.size() < count) items.resize(count);
-    return items.data();
+KvLayer StoreKv::located(const Step& step) const {
+    const Cache::Piece& piece = step.cache.piece(piece_);
+    KvLayer layer = layer_;
+    layer.cache = step.cache.block(0) + piece.offset;
+    layer.page_blocks = step.cache.layout().blocks[piece.kind];
+    layer.block = piece.block;
+    layer.block_bytes = step.cache.layout().block_bytes;
+    layer.places = step.places.data();
+    return layer;
 }
 
-}  // namespace
+void StoreKv::run(Step& step) {
+    const KvStore store{located(step), heads_.transform(), key_.rows, value_.rows};
+    step.for_each_row([&](int row) { step.kernels.store_row(store, row); });
+}
 
 // Rows that begin on the same page go together, so that a shared prefix is read once for them all.
 void Attend::plan(const Step& step) {
-    const auto first_page = [&](int row) { return step.places[row].pages[0]; };
+    const int window = attention_.layer.window;
+    const auto first_page = [&](int row) { return step.places[row].tables[window > 0].blocks[0]; };
     order_.resize(step.rows());
     std::iota(order_.begin(), order_.end(), 0);
     std::sort(order_.begin(), order_.end(), [&](int a, int b) {
         return std::pair(first_page(a), a) < std::pair(first_page(b), b);
     });
 
-    const int most_rows = kMaxQueries / (attention_.heads / attention_.kv_heads);
+    const int most_rows = kMaxQueries / (attention_.heads / attention_.layer.kv_heads);
     tasks_.clear();
     for (int first = 0, end = 0; first < step.rows(); first = end) {
         int lowest = step.places[order_[first]].position, highest = 0;
         for (; end < std::min(step.rows(), first + most_rows) &&
                first_page(order_[end]) == first_page(order_[first]);
              ++end) {
-            lowest = std::min(lowest, step.places[order_[end]].position);
-            highest = std::max(highest, step.places[order_[end]].visible_end);
+            const Place& place = step.places[order_[end]];
+            lowest = std::min(lowest, place.position);
+            highest = std::max(highest, attention_.causal ? place.position + 1 : place.feed_end);
         }
-        const int start = attention_.window ? std::max(0, lowest + 1 - attention_.window) : 0;
-        for (int kv_head = 0; kv_head < attention_.kv_heads; ++kv_head)
+        const int start = window ? std::max(0, lowest + 1 - window) : 0;
+        for (int kv_head = 0; kv_head < attention_.layer.kv_heads; ++kv_head)
             tasks_.push_back({order_.data() + first, end - first, kv_head, start / kSpan,
                               (highest + kSpan - 1) / kSpan, nullptr});
     }
 }
 
 void Attend::run(Step& step) {
-    const size_t queries = size_t(step.rows()) * attention_.heads;
-    attention_.query_codes = at_least(scratch_.query_codes, queries * attention_.head_size);
-    attention_.query_scales = at_least(scratch_.query_scales, queries);
-    attention_.out = out_.rows;
-    attention_.cache = step.cache + page_offset_;
-    attention_.page_bytes = step.page_bytes;
-    attention_.places = step.places.data();
-    step.for_each_row([&](int row) { step.kernels.store_row(attention_, row); });
+    attention_.layer = operands_.source->located(step);
+    attention_.transform = operands_.heads.transform();
+    attention_.query = operands_.query->rows;
+    attention_.gate = rows_of(operands_.gate);
+    attention_.out = operands_.out->rows;
 
+    const size_t queries = size_t(step.rows()) * attention_.heads;
     plan(step);
     int spans = 0;
     for (const AttentionTask& task : tasks_) spans = std::max(spans, task.end_span);
@@ -65,11 +71,10 @@ void Attend::run(Step& step) {
 // With too few tasks to go round, threads take runs of spans, and the results merge afterwards.
 void Attend::run_split(Step& step, int pieces) {
     const auto size = [&](const AttentionTask& task) {
-        return size_t(task.end_span) * task.row_count * (attention_.heads / attention_.kv_heads);
+        return size_t(task.end_span) * task.row_count *
+               (attention_.heads / attention_.layer.kv_heads);
     };
-    size_t total = 0;
-    for (const AttentionTask& task : tasks_) total += size(task);
-    SpanResult* results = at_least(scratch_.results, total);
+    SpanResult* results = results_;
     for (AttentionTask& task : tasks_) {
         task.results = results;
         results += size(task);

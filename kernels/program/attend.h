@@ -1,22 +1,52 @@
-// Stores a step's keys and values, and divides its attention into tasks.
+// Storing a step's keys and values, and dividing its attention into tasks.
 #pragma once
 
 #include "program/step.h"
 
 namespace sayso {
 
-// Working memory that all layers use in turn.
-struct AttentionScratch {
-    std::vector<int16_t> query_codes;
-    std::vector<float> query_scales;
-    std::vector<SpanResult> results;
+constexpr size_t kMaxSplitResults = 16384;
+
+// How to normalize and rotate heads, from buffers that have no memory yet.
+struct HeadOperands {
+    Norm norm;
+    const Buffer* rotation;
+
+    HeadTransform transform() const {
+        return {norm, rotation ? rotation->rotated : 0, rows_of(rotation)};
+    }
+};
+
+class StoreKv : public Operation {
+   public:
+    StoreKv(const KvLayer& layer, int piece, const HeadOperands& heads, const Buffer& key,
+            const Buffer& value)
+        : layer_(layer), piece_(piece), heads_(heads), key_(key), value_(value) {}
+
+    const KvLayer& shape() const { return layer_; }
+    KvLayer located(const Step& step) const;
+    void run(Step& step) override;
+
+   private:
+    KvLayer layer_;
+    int piece_;
+    HeadOperands heads_;
+    const Buffer &key_, &value_;
 };
 
 class Attend : public Operation {
    public:
-    Attend(const Attention& attention, const Buffer& out, size_t page_offset,
-           AttentionScratch& scratch)
-        : attention_(attention), out_(out), page_offset_(page_offset), scratch_(scratch) {}
+    struct Operands {
+        const StoreKv* source;
+        HeadOperands heads;
+        const Buffer* query;
+        const Buffer* gate;  // optional
+        const Buffer* out;
+    };
+
+    // All layers use `results` in turn.
+    Attend(const Attention& attention, const Operands& operands, SpanResult* results)
+        : attention_(attention), operands_(operands), results_(results) {}
 
     void run(Step& step) override;
 
@@ -25,9 +55,8 @@ class Attend : public Operation {
     void run_split(Step& step, int pieces);
 
     Attention attention_;
-    const Buffer& out_;
-    size_t page_offset_;
-    AttentionScratch& scratch_;
+    Operands operands_;
+    SpanResult* results_;
     std::vector<int> order_;
     std::vector<AttentionTask> tasks_;
 };

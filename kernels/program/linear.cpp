@@ -45,18 +45,19 @@ const uint8_t* Linear::weights_after(int task, int tasks, const Step& step) cons
 void Linear::run(Step& step) {
     for (size_t i = 0; i < projections_.size(); ++i) {
         Projection& projection = projections_[i];
-        const int padded = (projection.weight.outputs + kBlockSize - 1) / kBlockSize * kBlockSize;
         const auto [in, gate, out] = operands_[i];
-        projection.gate = gate ? gate->rows : Rows{};
-        projection.out = out ? out->rows : Rows{step.logits, nullptr, padded};
+        projection.in = in->rows;
+        projection.gate = rows_of(gate);
+        projection.out =
+            out ? out->rows : Rows{step.logits, nullptr, padded(projection.weight.outputs)};
     }
     const int units = int(units_.size()), rows = step.rows(), parts = slices(step);
     step.pool.run(units * parts, [&](int task) {
         const Unit& unit = units_[task % units];
         const int slice = task / units;
-        step.kernels.project(projections_[unit.projection], operands_[unit.projection].in->rows,
-                             rows * slice / parts, rows * (slice + 1) / parts, unit.index,
-                             weights_after(task, units * parts, step));
+        step.kernels.project(projections_[unit.projection],
+                             {rows * slice / parts, rows * (slice + 1) / parts, unit.index,
+                              unit.index * kBlockSize, weights_after(task, units * parts, step)});
     });
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernels.h"
-#include "program/pool.h"
+#include "threads/pool.h"
 
 namespace sayso {
 

@@ -1,14 +1,14 @@
-// A forward pass as a list of operations over buffers: described once, then run whole each step.
-// src/sayso/_kernels.pyi says what each operation computes.
+// A forward pass as a list of operations over buffers: described once, given its weights and
+// memory, and then run whole each step. src/sayso/_kernels.pyi says what each operation computes.
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
-#include <tuple>
 
-#include "program/arena.h"
 #include "program/attend.h"
+#include "program/experts.h"
 #include "program/linear.h"
 #include "program/processor.h"
 #include "program/recur.h"
@@ -22,78 +22,102 @@ struct View {
 };
 
 using Vector = View<const float>;
+using OptionalId = std::optional<int>;
 
-struct Feed {
-    std::vector<int32_t> tokens;
-    int start;
-    std::vector<int32_t> pages;
-    int outputs;  // the last rows, whose logits or states are wanted
-    bool states;
+// activation(weight x + bias) * (up x + up_bias)
+struct Product {
+    int weight;
+    Vector bias;
+    Activation activation = Activation::identity;
+    OptionalId up = std::nullopt;
+    Vector up_bias = {};
 };
 
-using Snapshots = std::vector<std::tuple<int, int>>;  // a row of the step, and a page
-
-struct AttentionShape {
-    int heads;
-    int kv_heads;
-    float scale;
-    int window;
-    std::optional<int> rotation;
-    Vector query_norm;
-    Vector key_norm;
+struct HeadSettings {
+    OptionalId rotation;
+    Vector norm;
     float epsilon;
 };
 
 class Program {
    public:
-    Program(std::shared_ptr<Processor> processor, int max_rows, bool causal);
+    explicit Program(std::shared_ptr<Processor> processor) : processor_(std::move(processor)) {}
 
+    // describe.cpp
     int buffer(int width);
-    int matrix(WeightType type, int outputs, int inputs, View<const uint8_t> source, bool quantize);
-
+    int matrix(WeightType type, int outputs, int inputs);
     void embed(int table, int out, float scale, bool by_position, bool accumulate);
     void normalize(int in, int out, Vector weight, Vector bias, float epsilon, bool centre,
-                   bool accumulate);
-    void project(int in, std::optional<int> out, int weight, Vector bias, Activation activation,
-                 std::optional<int> factor, Vector factor_bias, std::optional<int> gate,
-                 bool accumulate);
-    void recur(Recurrent kind, const std::vector<int>& inputs, const std::vector<int>& outputs,
-               Vector parameters);
-    int rotation(Vector frequencies, float magnitude);
-    void attend(int query, int key, int value, int out, const AttentionShape& shape);
-    void keep_outputs(int buffer);
+                   bool accumulate, int group, OptionalId gate);
+    void project(int in, OptionalId out, const Product& product, OptionalId gate, bool accumulate);
+    void mix_experts(int in, int scores, int out, const Routing& routing, const Product& widen,
+                     const Product& narrow, bool accumulate);
     void emit_states(int buffer);
 
-    size_t page_bytes() const { return page_bytes_; }
-    void allocate_pages(int count);
-    void copy_page(int source, int target);
-    void run(const std::vector<Feed>& feeds, View<float> logits, View<float> states,
-             const Snapshots& snapshots);
+    // describe_attention.cpp
+    int rotation(Vector frequencies, float magnitude);
+    int store_kv(int key, int value, int kv_heads, int window, const HeadSettings& heads);
+    void attend(int query, int source, int out, float scale, bool causal, const HeadSettings& heads,
+                OptionalId gate);
+
+    // describe_recurrence.cpp
+    void recur(Recurrent kind, const std::vector<int>& inputs, const std::vector<int>& outputs,
+               Vector parameters);
+    void convolve(int in, int out, Vector parameters, Activation activation);
+    void delta_rule(int in, int steps, int strengths, int out, Vector rates,
+                    const std::vector<int32_t>& key_heads, int key_size);
+
+    // memory.cpp
+    void load(int matrix, int first_row, WeightType type, View<const uint8_t> source);
+    size_t weight_bytes() const { return weights_.allocated() + vectors_.allocated(); }
+    size_t scratch_bytes(int max_rows);
+    CacheLayout cache_layout() { return cache_.arrange(); }
+    void allocate(int max_rows, int blocks);
+    void copy_blocks(const BlockList& sources, const BlockList& targets);
+
+    // run.cpp
+    void run(std::vector<Feed> feeds, View<float> logits, View<float> states);
+    void accept(int feed, int drafts);
 
    private:
-    template <class Body>
-    void append(Body body);
+    void append(std::function<void(Step&)> body);
+    template <class Kind, class... Arguments>
+    Kind& append(Arguments&&... arguments) {
+        auto operation = std::make_unique<Kind>(std::forward<Arguments>(arguments)...);
+        Kind& added = *operation;
+        operations_.push_back(std::move(operation));
+        return added;
+    }
+    void require_unfinished() const;
     Buffer& buffer_at(int id);
     Buffer& with_values(int id);
+    const Buffer* with_values(OptionalId id) { return id ? &with_values(*id) : nullptr; }
     const Matrix& matrix_at(int id) const;
     const float* keep(Vector vector, int size);
+    Projection projection(const Product& product, Buffer& in, bool accumulate);
+    HeadOperands head_operands(const HeadSettings& settings, int size);
+    void add_recurrence(Recurrence recurrence, const std::vector<int>& inputs,
+                        const std::vector<int>& outputs);
+    template <class Visit>
+    void for_each_buffer(int max_rows, const Visit& visit);
+    void check_blocks(const BlockList& blocks, int64_t least) const;
     void place(const Feed& feed, Step& step) const;
+    void retain_rows(Step& step, bool (*is_kept)(Wanted)) const;
 
     std::shared_ptr<Processor> processor_;
-    int max_rows_;
-    bool causal_;
-    Arena weights_, activations_, cache_;
-    std::deque<Buffer> buffers_;
+    Arena weights_, vectors_, activations_;  // apart, since only vectors are written in describing
+    Cache cache_;
+    std::deque<Buffer> buffers_, scratch_;  // those that Python numbers, and operations' own
     std::vector<Matrix> matrices_;
-    std::vector<int> rotated_;  // for each buffer, the dimensions that it rotates
     std::vector<std::unique_ptr<Operation>> operations_;
+    std::vector<const StoreKv*> kv_layers_;
+    std::vector<const Recur*> recurrences_;
     Linear* last_linear_ = nullptr;
-    AttentionScratch scratch_;
-    int token_limit_ = INT32_MAX, position_limit_ = INT32_MAX;
-    size_t logit_stride_ = 0, state_width_ = 0, page_bytes_ = 0;
-    bool outputs_kept_ = false, has_attention_ = false;
-    uint8_t* pages_ = nullptr;
-    int page_count_ = 0;
+    SpanResult* span_results_ = nullptr;
+    size_t caching_operations_ = 0;  // later ones need only the rows whose outputs are wanted
+    int token_limit_ = INT32_MAX, position_limit_ = INT32_MAX, max_rows_ = 0;
+    size_t logit_stride_ = 0, state_width_ = 0;
+    std::vector<Feed> last_feeds_;
 };
 
 }  // namespace sayso

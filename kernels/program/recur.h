@@ -1,4 +1,7 @@
 // Runs a recurrence over each sequence in the step, in independent parts of its columns.
+//
+// A state cannot be taken back, so drafted tokens run on a copy of each part, and their inputs are
+// logged. Those that prove right are then applied to the state itself.
 #pragma once
 
 #include "program/step.h"
@@ -7,26 +10,30 @@ namespace sayso {
 
 class Recur : public Operation {
    public:
-    Recur(const Recurrence& recurrence, std::vector<const Buffer*> outputs, size_t page_offset)
-        : recurrence_(recurrence), outputs_(std::move(outputs)), page_offset_(page_offset) {}
+    using Buffers = std::vector<const Buffer*>;
 
-    void run(Step& step) override {
-        for (size_t i = 0; i < outputs_.size(); ++i) recurrence_.outputs[i] = outputs_[i]->rows;
-        recurrence_.state = step.cache + page_offset_;
-        recurrence_.page_bytes = step.page_bytes;
-        recurrence_.places = step.places.data();
-        const std::vector<int>& starts = step.feed_starts;
-        const int parts = recurrence_.inputs[0].stride / recurrence_.part_width;
-        step.pool.run((int(starts.size()) - 1) * parts, [&](int task) {
-            const int feed = task / parts;
-            step.kernels.recur(recurrence_, starts[feed], starts[feed + 1], task % parts);
-        });
-    }
+    Recur(const Recurrence& recurrence, Buffers inputs, Buffers logs, Buffers outputs,
+          int first_piece)
+        : recurrence_(recurrence),
+          inputs_(std::move(inputs)),
+          logs_(std::move(logs)),
+          outputs_(std::move(outputs)),
+          first_piece_(first_piece) {}
+
+    int parts() const { return recurrence_.width / recurrence_.part_width; }
+    void run(Step& step) override;
+    // Applies `count` of the last step's drafts, from the log's row `first` on, to one part.
+    void accept(const Kernels&, const Cache&, const BlockList& state, int part, int first,
+                int count) const;
 
    private:
-    Recurrence recurrence_;
-    std::vector<const Buffer*> outputs_;
-    size_t page_offset_;
+    float* part_in(const Cache& cache, const BlockList& state, int part) const;
+    void log_drafts(const Step& step) const;
+    void advance(const Step& step, int feed, int part) const;
+
+    Recurrence recurrence_, replay_{};
+    Buffers inputs_, logs_, outputs_;
+    int first_piece_;
 };
 
 }  // namespace sayso

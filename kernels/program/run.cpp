@@ -1,30 +1,13 @@
-// Running a program. Every token, position and page is checked before any kernel sees it.
-#include <cstring>
-
+// Running a program. Every token, position and block is checked before any kernel sees it.
 #include "program/program.h"
 #include "program/require.h"
 
 namespace sayso {
 
-void Program::allocate_pages(int count) {
-    constexpr size_t kMaxCacheBytes = size_t(1) << 44;
-    require(!pages_, "pages are allocated once");
-    require(count > 0 && page_bytes_ <= kMaxCacheBytes / count, "the cache is empty or too large");
-    pages_ = cache_.allocate<uint8_t>(page_bytes_ * count);
-    page_count_ = count;
-}
-
-void Program::copy_page(int source, int target) {
-    require(std::min(source, target) >= 0 && std::max(source, target) < page_count_,
-            "no such page");
-    if (source == target) return;
-    constexpr size_t kPiece = 1 << 18;
-    std::lock_guard turn(processor_->turn);
-    processor_->pool.run(int((page_bytes_ + kPiece - 1) / kPiece), [&](int piece) {
-        const size_t offset = piece * kPiece;
-        std::memcpy(pages_ + target * page_bytes_ + offset, pages_ + source * page_bytes_ + offset,
-                    std::min(kPiece, page_bytes_ - offset));
-    });
+void Program::check_blocks(const BlockList& blocks, int64_t least) const {
+    require(int64_t(blocks.size()) >= least, "a feed has too few blocks");
+    for (const int32_t block : blocks)
+        require(block >= 0 && block < cache_.size(), "no such block");
 }
 
 void Program::place(const Feed& feed, Step& step) const {
@@ -32,30 +15,64 @@ void Program::place(const Feed& feed, Step& step) const {
     require(count > 0 && step.rows() + count <= max_rows_, "a step has no rows, or too many");
     require(feed.start >= 0 && end <= position_limit_, "a position is out of range");
     require(feed.outputs >= 0 && feed.outputs <= count, "a feed has more outputs than rows");
-    const int64_t pages = has_attention_ ? (end + kSpan - 1) / kSpan : page_bytes_ > 0;
-    require(int64_t(feed.pages.size()) >= pages, "a feed has too few pages");
-    for (const int32_t page : feed.pages) require(page >= 0 && page < page_count_, "no such page");
+    const int logged = step.first_drafts.back();
+    require(feed.drafts >= 0 && feed.drafts < count &&
+                (recurrences_.empty() || logged + feed.drafts <= kMaxDrafts),
+            "a step has too many drafts");
+
+    const CacheLayout& layout = cache_.layout();
+    const int64_t pages = (end + kSpan - 1) / kSpan;
+    require(feed.window_start >= 0 &&
+                feed.window_start <= std::max(0, feed.start + 1 - layout.window) / kSpan,
+            "a feed lacks the start of its window");
+    check_blocks(feed.pages, pages * layout.blocks[kPages]);
+    check_blocks(feed.window, (pages - feed.window_start) * layout.blocks[kWindow]);
+    check_blocks(feed.state, layout.blocks[kState]);
+    int done = 0;
+    for (const auto& [after, blocks] : feed.checkpoints) {
+        require(after > done && after <= count - feed.drafts, "a checkpoint is out of range");
+        check_blocks(blocks, layout.blocks[kState]);
+        done = after;
+    }
+
+    step.first_rows.push_back(step.rows());
+    step.first_drafts.push_back(logged + feed.drafts);
     const Wanted output = feed.states ? Wanted::state : Wanted::logits;
     for (int i = 0; i < count; ++i) {
-        const int token = feed.tokens[i], position = feed.start + i;
+        const int token = feed.tokens[i];
         require(token >= 0 && token < token_limit_, "a token is outside the vocabulary");
-        step.places.push_back(
-            {token, position, causal_ ? position + 1 : int(end), feed.pages.data(), -1});
+        step.places.push_back({token,
+                               feed.start + i,
+                               int(end),
+                               {{feed.pages.data(), 0}, {feed.window.data(), feed.window_start}}});
         step.wanted.push_back(i < count - feed.outputs ? Wanted::nothing : output);
     }
-    step.feed_starts.push_back(step.rows());
 }
 
-void Program::run(const std::vector<Feed>& feeds, View<float> logits, View<float> states,
-                  const Snapshots& snapshots) {
-    Step step{processor_->kernels, processor_->pool, {},          {}, pages_,
-              page_bytes_,         logits.data,      states.data, {0}};
-    for (const Feed& feed : feeds) place(feed, step);
-    for (const auto& [row, page] : snapshots) {
-        require(row >= 0 && row < step.rows() && page >= 0 && page < page_count_,
-                "a snapshot is out of range");
-        step.places[row].snapshot = page;
+// Drops the other rows from the step and from every buffer.
+void Program::retain_rows(Step& step, bool (*is_kept)(Wanted)) const {
+    size_t kept = 0;
+    for (size_t row = 0; row < step.places.size(); ++row) {
+        if (!is_kept(step.wanted[row])) continue;
+        for (size_t i = 0; kept < row && i < buffers_.size(); ++i) {
+            const Rows& rows = buffers_[i].rows;
+            const size_t values = rows.stride, blocks = values / kBlockSize;
+            if (rows.values)
+                std::copy_n(rows.values + row * values, values, rows.values + kept * values);
+            if (rows.blocks)
+                std::copy_n(rows.blocks + row * blocks, blocks, rows.blocks + kept * blocks);
+        }
+        step.places[kept] = step.places[row];
+        step.wanted[kept++] = step.wanted[row];
     }
+    step.places.resize(kept);
+    step.wanted.resize(kept);
+}
+
+void Program::run(std::vector<Feed> feeds, View<float> logits, View<float> states) {
+    Step step{processor_->kernels, processor_->pool, cache_, feeds, logits.data, states.data};
+    step.first_drafts.push_back(0);
+    for (const Feed& feed : feeds) place(feed, step);
     const auto fits = [&](Wanted kind, size_t width, size_t room) {
         const size_t rows = std::count(step.wanted.begin(), step.wanted.end(), kind);
         return rows == 0 || (width > 0 && rows * width <= room);
@@ -64,8 +81,26 @@ void Program::run(const std::vector<Feed>& feeds, View<float> logits, View<float
     require(fits(Wanted::state, state_width_, states.size), "there is no room for the states");
 
     std::lock_guard turn(processor_->turn);
-    for (const auto& operation : operations_)
-        if (step.rows() > 0) operation->run(step);
+    for (size_t i = 0; i < operations_.size(); ++i) {
+        if (i == caching_operations_)
+            retain_rows(step, [](Wanted wanted) { return wanted != Wanted::nothing; });
+        if (step.rows() > 0) operations_[i]->run(step);
+    }
+    last_feeds_ = std::move(feeds);
+}
+
+void Program::accept(int number, int drafts) {
+    require(number >= 0 && size_t(number) < last_feeds_.size() && drafts >= 0 &&
+                drafts <= last_feeds_[number].drafts,
+            "the last step had no such drafts");
+    int first = 0;
+    for (int earlier = 0; earlier < number; ++earlier) first += last_feeds_[earlier].drafts;
+    std::lock_guard turn(processor_->turn);
+    for (size_t i = 0; drafts && i < recurrences_.size(); ++i)
+        processor_->pool.run(recurrences_[i]->parts(), [&](int part) {
+            recurrences_[i]->accept(processor_->kernels, cache_, last_feeds_[number].state, part,
+                                    first, drafts);
+        });
 }
 
 }  // namespace sayso

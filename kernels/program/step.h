@@ -2,16 +2,48 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "kernels.h"
-#include "program/pool.h"
+#include "program/cache.h"
+#include "threads/pool.h"
 
 namespace sayso {
 
+constexpr int kMaxDrafts = 32;  // in one step of a model that has a state
+
+constexpr int padded(int size) { return (size + kBlockSize - 1) / kBlockSize * kBlockSize; }
+
+constexpr bool is_quantized(WeightType type) { return type > WeightType::BF16; }
+
+// It gets memory once the program is whole, in the forms in which it is read.
 struct Buffer {
     int width;
-    Rows rows;
+    int rows_per_token = 1;
+    int further_rows = 0;
+    bool has_values = false;
+    bool has_blocks = false;
+    int rotated = 0;  // dimensions, if it holds rotary angles
+    Rows rows{nullptr, nullptr, width};
+};
+
+inline Rows rows_of(const Buffer* buffer) { return buffer ? buffer->rows : Rows{}; }
+
+using BlockList = std::vector<int32_t>;
+
+// The next tokens of one sequence. src/sayso/_kernels.pyi explains the fields.
+struct Feed {
+    std::vector<int32_t> tokens;
+    int start;
+    int outputs;
+    bool states;
+    int drafts;
+    BlockList pages;
+    BlockList window;
+    int window_start;
+    BlockList state;
+    std::vector<std::pair<int, BlockList>> checkpoints;
 };
 
 enum class Wanted : uint8_t { nothing, logits, state };
@@ -19,13 +51,13 @@ enum class Wanted : uint8_t { nothing, logits, state };
 struct Step {
     const Kernels& kernels;
     Pool& pool;
-    std::vector<Place> places;  // one for each row that is still being computed
-    std::vector<Wanted> wanted;
-    uint8_t* cache;
-    size_t page_bytes;
+    const Cache& cache;
+    const std::vector<Feed>& feeds;
     float* logits;
     float* states;
-    std::vector<int> feed_starts;  // and, last, the number of rows
+    std::vector<Place> places{};  // one for each row that is still being computed
+    std::vector<Wanted> wanted{};
+    std::vector<int> first_rows{}, first_drafts{};  // of each feed
 
     int rows() const { return int(places.size()); }
 

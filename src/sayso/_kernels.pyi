@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 _Floats = NDArray[np.float32]
 
 PAGE_TOKENS: int
+MAX_DRAFTS: int  # in one step of a program that has a state
 
 class WeightType(enum.Enum):
     F32 = ...
@@ -32,6 +33,7 @@ class Activation(enum.Enum):
     sigmoid = ...
     tanh = ...
     relu_squared = ...
+    softplus = ...
 
 class Recurrent(enum.Enum):
     shift = ...
@@ -63,24 +65,39 @@ class Processor:
     ) -> list[tuple[float, int, list[tuple[int, float]]]]:
         """For each (logits, token, k): its logprob, its rank, and the k best with theirs."""
 
+class Feed:
+    """One sequence's next tokens, from the position `start`, and the blocks that hold its past.
+
+    The last `outputs` rows give logits, or with `states` their final states. The last `drafts` rows
+    leave the recurrent state as it was, until they are accepted. `window` has the blocks of each
+    page from `window_start` on. A checkpoint (after so many tokens, blocks) copies the state.
+    """
+
+    def __init__(
+        self,
+        tokens: Sequence[int],
+        start: int,
+        outputs: int,
+        states: bool = False,
+        drafts: int = 0,
+        pages: Sequence[int] = (),
+        window: Sequence[int] = (),
+        window_start: int = 0,
+        state: Sequence[int] = (),
+        checkpoints: Sequence[tuple[int, Sequence[int]]] = (),
+    ) -> None: ...
+
 class Program:
     """A forward pass. Buffers and matrices are known by the numbers that their methods return.
 
-    With `accumulate`, an operation adds to its output buffer instead of replacing it.
+    It is described first, then loaded and allocated, and then run. With `accumulate`, an operation
+    adds to its output buffer instead of replacing it. A `gate` buffer multiplies a result.
+    After the last operation that writes to the cache, only rows with outputs are computed.
     """
 
-    def __init__(self, processor: Processor, max_rows: int, causal: bool = True) -> None: ...
+    def __init__(self, processor: Processor) -> None: ...
     def buffer(self, width: int) -> int: ...
-    def matrix(
-        self,
-        type: WeightType,
-        outputs: int,
-        inputs: int,
-        source: NDArray[np.uint8],
-        quantize: bool = False,
-    ) -> int:
-        """Repack rows stored as in GGUF. `quantize` turns unquantized ones into Q8_0."""
-
+    def matrix(self, type: WeightType, outputs: int, inputs: int) -> int: ...
     def embed(
         self,
         table: int,
@@ -98,8 +115,10 @@ class Program:
         epsilon: float,
         centre: bool = False,
         accumulate: bool = False,
+        group: int = 0,
+        gate: int | None = None,
     ) -> None:
-        """RMS normalization, or layer normalization with `centre`."""
+        """RMS normalization, or layer normalization with `centre`, of each `group` columns."""
 
     def project(
         self,
@@ -108,60 +127,101 @@ class Program:
         weight: int,
         bias: _Floats | None = None,
         activation: Activation = ...,
-        factor: int | None = None,
-        factor_bias: _Floats | None = None,
+        up: int | None = None,
+        up_bias: _Floats | None = None,
         gate: int | None = None,
         accumulate: bool = False,
     ) -> None:
-        """activation(weight x + bias) * (factor x + factor_bias) * gate. With no `out`, logits."""
+        """activation(weight x + bias) * (up x + up_bias) * gate. With no `out`, logits.
+
+        A gate that is narrower than the result repeats.
+        """
+
+    def mix_experts(
+        self,
+        source: int,
+        scores: int,
+        out: int,
+        experts: int,
+        used: int,
+        renormalize: bool,
+        gate: int,
+        up: int,
+        down: int,
+        activation: Activation,
+        accumulate: bool = False,
+    ) -> None:
+        """The `used` best experts' gated MLPs, weighted by the softmax of their scores.
+
+        Each matrix has the experts' rows one after another.
+        """
 
     def rotation(self, frequencies: _Floats, magnitude: float = 1.0) -> int:
         """A buffer of each row's rotary angles. Dimension i pairs with i + len(frequencies)."""
 
+    def store_kv(
+        self,
+        key: int,
+        value: int,
+        kv_heads: int,
+        window: int = 0,
+        rotation: int | None = None,
+        norm: _Floats | None = None,
+        epsilon: float = 0.0,
+    ) -> int:
+        """Normalize and rotate the keys, and keep them with the values. Any layer may read them."""
+
     def attend(
         self,
         query: int,
-        key: int,
-        value: int,
+        source: int,
         out: int,
-        heads: int,
-        kv_heads: int,
         scale: float,
-        window: int = 0,
+        causal: bool = True,
         rotation: int | None = None,
-        query_norm: _Floats | None = None,
-        key_norm: _Floats | None = None,
+        norm: _Floats | None = None,
         epsilon: float = 0.0,
+        gate: int | None = None,
     ) -> None:
-        """Normalize and rotate the heads, store keys and values in the pages, and attend."""
+        """Normalize and rotate the queries, and attend to what `store_kv` returned."""
 
     def recur(
         self, kind: Recurrent, inputs: Sequence[int], outputs: Sequence[int], parameters: _Floats
     ) -> None:
-        """One of RWKV's operations; kernels/ops/recurrence.h lists their operands.
+        """One of RWKV's operations; kernels/ops/rwkv.h lists their operands."""
 
-        A page then holds the whole state of one sequence, and each feed has one.
-        """
+    def convolve(self, source: int, out: int, parameters: _Floats, activation: Activation) -> None:
+        """`parameters` has a row for each tap, oldest first, and then the bias."""
 
-    def keep_outputs(self, buffer: int) -> None:
-        """Go on with only the rows whose outputs are wanted, and only this buffer's contents."""
+    def delta_rule(
+        self,
+        source: int,
+        steps: int,
+        strengths: int,
+        out: int,
+        rates: _Floats,
+        key_heads: Sequence[int],
+        key_size: int,
+    ) -> None:
+        """`source` has queries, keys and values side by side. The rest has a number for each value
+        head: its state decays by exp(rate * step), and it reads the key head that is listed."""
 
     def emit_states(self, buffer: int) -> None:
         """Hand out the rows that want states, and go on with those that want logits."""
 
     @property
-    def page_bytes(self) -> int: ...
-    def allocate_pages(self, count: int) -> None: ...
-    def copy_page(self, source: int, target: int) -> None: ...
-    def run(
-        self,
-        feeds: Sequence[tuple[Sequence[int], int, Sequence[int], int, bool]],
-        logits: _Floats,
-        states: _Floats,
-        snapshots: Sequence[tuple[int, int]] = (),
-    ) -> None:
-        """Compute each (tokens, first position, pages, outputs wanted, whether they are states).
+    def weight_bytes(self) -> int: ...
+    def scratch_bytes(self, max_rows: int) -> int: ...
+    def cache_layout(self) -> tuple[int, int, int, int, int]:
+        """A block's bytes; the blocks in a page, a window's page and a state; the widest window."""
 
-        Rows of logits are padded to a multiple of 32. A snapshot (row of the step, page) copies the
-        recurrent state as it is after that row.
-        """
+    def load(self, matrix: int, first_row: int, type: WeightType, rows: NDArray[np.uint8]) -> None:
+        """Repack rows stored as in GGUF. Floats are quantized if the matrix is Q8_0."""
+
+    def allocate(self, max_rows: int, blocks: int) -> None: ...
+    def copy_blocks(self, sources: Sequence[int], targets: Sequence[int]) -> None: ...
+    def run(self, feeds: Sequence[Feed], logits: _Floats, states: _Floats) -> None:
+        """Rows of logits are padded to a multiple of 32."""
+
+    def accept(self, feed: int, drafts: int) -> None:
+        """Apply the first so many drafts of one of the last step's feeds to its state."""

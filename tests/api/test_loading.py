@@ -95,7 +95,7 @@ def test_what_we_cannot_run_correctly_is_refused(tmp_path, smollm_folder, config
     ("adjust", "message"),
     [
         (lambda writer: writer.add_tokenizer_pre("novel"), "pre-tokenizer 'novel'"),
-        (lambda writer: writer.add_expert_count(8), "expert_count = 8"),
+        (lambda writer: writer.add_expert_count(8), "expert_used_count is missing"),
     ],
 )
 def test_gguf_metadata_that_we_do_not_act_on_is_refused(tmp_path, smollm_folder, adjust, message):

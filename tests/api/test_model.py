@@ -73,7 +73,7 @@ def test_dropping_a_stream_cancels_it(small, read_first):
             next(stream)
         del stream
         gate.open()
-        wait_until(lambda: small._loaded.engine.runtime.usage() == 0)
+        wait_until(lambda: small._loaded.engine.runtime.cache.usage() == 0)
 
     assert len(gate.steps) == 4
 
@@ -89,7 +89,7 @@ def test_a_fault_in_one_sampler_ends_that_request_alone(small, monkeypatch):
         with pytest.raises(sayso.EngineError, match="ZeroDivisionError"):
             list(faulty)
         assert "".join(output.text for output in sound) == expected
-    wait_until(lambda: small._loaded.engine.runtime.usage() == 0)
+    wait_until(lambda: small._loaded.engine.runtime.cache.usage() == 0)
 
 
 def test_if_the_engine_dies_every_caller_gets_an_error(small):

@@ -156,4 +156,4 @@ def test_work_ends_within_a_step_of_a_disconnect(url, loaded, model, stage, stre
         wait_until(lambda: not engine._jobs)
 
     assert len(gate.steps) == steps + 1
-    assert engine.runtime.usage() == 0
+    assert engine.runtime.cache.usage() == 0

@@ -123,7 +123,7 @@ def test_a_soak_ends_with_every_page_free_flat_memory_and_an_idle_cpu(tiny_folde
         time.sleep(0.5)
         busy = time.process_time() - busy
 
-        assert model.engine.runtime.usage() == 0 and model.engine.failure is None
+        assert model.engine.runtime.cache.usage() == 0 and model.engine.failure is None
     model.engine.close()
     assert blocks[2] - blocks[1] < 2000  # one request that was kept holds hundreds
     assert busy < 0.05

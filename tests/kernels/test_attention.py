@@ -22,21 +22,28 @@ class Attention:
         self.inputs[0] *= 3
         self.frequencies = (100.0 ** -np.linspace(0, 1, size // 2)).astype(np.float32)
         self.norms = normal(5, 2, size) if norm else (None, None)
-        self.bench = bench = Bench(processor, causal)
+        self.bench = bench = Bench(processor)
         program = bench.program
         out = program.buffer(heads * size)
-        buffers = [bench.input(rows) for rows in self.inputs]
+        query, key, value = (bench.input(rows) for rows in self.inputs)
         rotation = program.rotation(self.frequencies)
-        program.attend(
-            *buffers, out, heads, kv_heads, size**-0.5, window, rotation, *self.norms, 1e-6
-        )
-        bench.output(out, heads * size)
-        program.allocate_pages(16)
+        self.gate = np.tanh(normal(6, LENGTH, heads * size)) if norm else None
+        gate = bench.input(self.gate) if norm else None
+        keys = program.store_kv(key, value, kv_heads, window, rotation, self.norms[1], 1e-6)
+        program.attend(query, keys, out, size**-0.5, causal, rotation, self.norms[0], 1e-6, gate)
+        bench.output(out, heads * size, blocks=16)
+
+    def feed(self, rows, start, pages=PAGES):
+        """A windowed layer is given only the pages that it can still see."""
+        if not (window := self.shape[3]):
+            return rows, start, {"pages": pages}
+        first = max(0, start + 1 - window) // 64
+        return rows, start, {"window": pages[first:], "window_start": first}
 
     def in_chunks(self, *sizes):
         starts = np.cumsum([0, *sizes]).tolist()
         chunks = zip(starts, [*starts[1:], LENGTH], strict=True)
-        return np.concatenate([self.bench.run((range(a, b), a, PAGES)) for a, b in chunks])
+        return np.concatenate([self.bench.run(self.feed(range(a, b), a)) for a, b in chunks])
 
     def twin(self):
         heads, kv_heads, size, window, causal = self.shape
@@ -50,7 +57,7 @@ class Attention:
         scores[:, (causal & (back < 0)) | (back >= (window or LENGTH))] = -np.inf
         weights = np.exp(scores - scores.max(-1, keepdims=True))
         mixed = weights / weights.sum(-1, keepdims=True) @ v.swapaxes(0, 1)
-        return mixed.swapaxes(0, 1).reshape(LENGTH, -1)
+        return mixed.swapaxes(0, 1).reshape(LENGTH, -1) * (1 if self.gate is None else self.gate)
 
     def _turn(self, x, norm):
         if norm is not None:
@@ -88,7 +95,7 @@ def test_chunks_and_threads_change_no_bit(isa, shape, threads):
 def test_stale_contents_of_a_page_change_no_bit(processor):
     attention = Attention(processor)
     clean = attention.in_chunks(5, 100)
-    attention.bench.run(([LENGTH] * 384, 0, PAGES))
+    attention.bench.run(attention.feed([LENGTH] * 384, 0))
 
     assert_array_equal(attention.in_chunks(5, 100), clean)
 
@@ -98,8 +105,8 @@ def test_sequences_that_share_pages_get_their_own_answers(processor):
     attention.in_chunks()
     feeds = []
     for n, page in enumerate((10, 11, 12, 13)):
-        attention.bench.program.copy_page(PAGES[4], page)
-        feeds.append((range(n, 2 * n + 1), 260 + 9 * n, [*PAGES[:4], page]))
+        attention.bench.program.copy_blocks([PAGES[4]], [page])
+        feeds.append(attention.feed(range(n, 2 * n + 1), 260 + 9 * n, [*PAGES[:4], page]))
     alone = np.concatenate([attention.bench.run(feed) for feed in feeds])
 
     assert_array_equal(attention.bench.run(*feeds), alone)
@@ -121,5 +128,11 @@ def test_sequences_that_share_pages_get_their_own_answers(processor):
     ids=lambda feed: str(feed)[:30],
 )
 def test_an_index_out_of_range_never_reaches_a_kernel(processor, feed):
+    attention = Attention(processor)
     with pytest.raises(ValueError):
-        Attention(processor).bench.run(feed)
+        attention.bench.run(attention.feed(*feed))
+
+
+def test_a_feed_that_lacks_the_start_of_its_window_is_refused(processor):
+    with pytest.raises(ValueError, match="window"):
+        Attention(processor, window=100).bench.run(([0], 162, {"window": PAGES, "window_start": 1}))

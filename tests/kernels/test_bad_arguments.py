@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from sayso._kernels import (
     Activation,
     Cut,
+    Feed,
     Processor,
     Program,
     Recurrent,
@@ -33,47 +34,69 @@ def processor():
     return Processor(instruction_sets()[0], 2)
 
 
-def matrix(type, outputs):
-    return "matrix", WeightType[type], outputs, WIDTH, random_matrix(type, outputs, WIDTH)[0], True
+OUTPUTS = np.zeros((3, 64), np.float32), np.zeros((2, WIDTH), np.float32)
 
 
-def ending(feeds, snapshots):
-    logits, states = np.zeros((3, 64), np.float32), np.zeros((2, WIDTH), np.float32)
+def matrix(number, type, outputs, inputs=WIDTH):
+    packed = WeightType["Q8_0" if type == "F16" else type]
+    data = random_matrix(type, outputs, inputs)[0]
+    return ("matrix", packed, outputs, inputs), ("load", number, 0, WeightType[type], data)
+
+
+def ending(*feeds):
     return [
-        ("keep_outputs", 0),
-        ("normalize", 0, 1, VECTOR, VECTOR, 1e-5, True, False),
+        ("normalize", 0, 1, VECTOR, VECTOR, 1e-5, True, False, 32, 0),
         ("emit_states", 1),
         ("project", 1, None, 0, normal(2, TOKENS)),
-        ("allocate_pages", 4),
-        ("copy_page", 0, 3),
-        ("run", feeds, logits, states, snapshots),
+        ("allocate", ROWS, 6),
+        ("copy_blocks", [0, 1], [3, 5]),
+        ("run", feeds, *OUTPUTS),
     ]
 
 
 BEGINNING = [
     *[("buffer", WIDTH)] * 3,
     ("buffer", 32),
-    matrix("F16", TOKENS),
-    matrix("Q4_0", WIDTH),
-    matrix("Q8_0", 32),
+    *matrix(0, "F16", TOKENS),
+    *matrix(1, "Q4_0", WIDTH),
+    *matrix(2, "Q8_0", 32),
     ("embed", 0, 0, 1.0, False, False),
     ("project", 0, 1, 1, VECTOR, Activation.tanh, 1, VECTOR, 0, False),
 ]
-TRANSFORMER = [
-    *BEGINNING,
-    ("project", 0, 3, 2),
-    ("rotation", normal(3, 16), 1.0),
-    ("attend", 1, 3, 3, 2, 2, 1, 0.1, 70, 4, VECTOR[:32], VECTOR[32:], 1e-5),
-    ("project", 2, 0, 1, None, Activation.identity, None, None, None, True),
-    *ending([([1, 39, 2], 62, [0, 3], 3, False), ([0, 5], 0, [1], 2, True)], []),
-]
-RWKV = [
-    *BEGINNING,
-    ("recur", Recurrent.shift, [0], [1, 2], normal(4, 2 * WIDTH)),
-    ("recur", Recurrent.wkv4, [0, 1, 1], [2], normal(5, 2 * WIDTH)),
-    ("recur", Recurrent.wkv7, [1, 2, 1, 2, 1, 1], [0], normal(6, 5 * WIDTH)),
-    *ending([([1, 39, 2], 0, [3], 3, False), ([0, 5], 0, [1], 2, True)], [(4, 2)]),
-]
+# A feed: tokens, start, outputs, states, drafts, pages, window, its start, state, checkpoints.
+PROGRAMS = {
+    "transformer": [
+        *BEGINNING,
+        ("project", 0, 3, 2),
+        ("rotation", normal(3, 16), 1.0),
+        ("store_kv", 3, 3, 1, 70, 4, VECTOR[32:], 1e-5),
+        ("store_kv", 3, 3, 1),
+        ("attend", 1, 0, 2, 0.1, True, 4, VECTOR[:32], 1e-5, 0),
+        ("attend", 2, 1, 1, 0.1, False),
+        ("project", 1, 0, 1, None, Activation.identity, None, None, 3, True),
+        *ending(
+            ([1, 39, 2], 62, 3, False, 1, [0, 3], [4, 5], 0), ([0, 5], 0, 2, True, 0, [1], [2], 0)
+        ),
+    ],
+    "recurrent, with experts": [
+        *BEGINNING,
+        ("recur", Recurrent.shift, [0], [1, 2], normal(4, 2 * WIDTH)),
+        ("recur", Recurrent.wkv4, [0, 1, 1], [2], normal(5, 2 * WIDTH)),
+        ("recur", Recurrent.wkv7, [1, 2, 1, 2, 1, 1], [0], normal(6, 5 * WIDTH)),
+        ("buffer", 96),
+        *matrix(3, "Q8_0", 96),
+        ("project", 0, 4, 3),
+        ("convolve", 0, 1, normal(7, 4 * WIDTH), Activation.sigmoid),
+        ("delta_rule", 4, 1, 1, 3, np.float32([-1]), [0], 32),
+        *matrix(4, "Q4_0", 3 * WIDTH, 32),
+        ("mix_experts", 1, 3, 0, 3, 2, True, 3, 3, 4, Activation.silu, True),
+        *ending(
+            ([1, 39, 2], 0, 3, False, 2, [], [], 0, [3], []),
+            ([0, 5], 0, 2, True, 0, [], [], 0, [1], [(1, [2])]),
+        ),
+        ("accept", 0, 1),
+    ],
+}
 
 
 def spoiled(value, choose):
@@ -98,28 +121,34 @@ def spoiled(value, choose):
     return choose([*type(value), -1, 99, None])
 
 
+def call(program, name, arguments):
+    if name == "run" and arguments:
+        arguments = [Feed(*fields) for fields in arguments[0]], *arguments[1:]
+    getattr(program, name)(*arguments)
+
+
 def perform(program, calls):
-    """The logits and states of the last call, which runs a step."""
+    """The logits and states of the step that they run."""
     for name, *arguments in calls:
-        getattr(program, name)(*arguments)
-    return np.concatenate(calls[-1][2:4])
+        call(program, name, arguments)
+    return np.concatenate(OUTPUTS)
 
 
-@pytest.mark.parametrize("calls", [TRANSFORMER, RWKV], ids=["transformer", "rwkv"])
+@pytest.mark.parametrize("calls", PROGRAMS.values(), ids=PROGRAMS)
 def test_a_bad_call_is_refused_and_changes_nothing(processor, calls):
-    expected = perform(Program(processor, ROWS), calls)
+    expected = perform(Program(processor), calls)
     assert np.isfinite(expected).all() and expected[:, :TOKENS].all()
     choose, refused, accepted = random.Random(1).choice, Counter(), Counter()
 
     for at, (name, *arguments) in enumerate(calls):
         for _ in range(150 if name == "run" else 6 * len(arguments)):
-            program = Program(processor, ROWS)
+            program = Program(processor)
             for earlier, *their_arguments in calls[:at]:
-                getattr(program, earlier)(*their_arguments)
-            for output in calls[-1][2:4]:
+                call(program, earlier, their_arguments)
+            for output in OUTPUTS if name != "accept" else ():
                 output.fill(0)
             try:
-                getattr(program, name)(*spoiled(arguments, choose))
+                call(program, name, spoiled(arguments, choose))
             except REFUSALS:
                 refused[name] += 1
                 assert_array_equal(perform(program, calls[at:]), expected)
@@ -128,23 +157,23 @@ def test_a_bad_call_is_refused_and_changes_nothing(processor, calls):
             accepted[name] += 1
             for later, *their_arguments in calls[at + 1 :]:
                 with suppress(*REFUSALS):
-                    getattr(program, later)(*their_arguments)
+                    call(program, later, their_arguments)
 
     assert set(refused) == {name for name, *_ in calls}
     assert accepted["run"] and accepted["project"]
 
 
-@pytest.mark.parametrize("calls", [TRANSFORMER, RWKV], ids=["transformer", "rwkv"])
+@pytest.mark.parametrize("calls", PROGRAMS.values(), ids=PROGRAMS)
 def test_calls_in_any_order_are_safe(processor, calls):
     chance, steps = random.Random(2), 0
     for _ in range(100):
-        program, order = Program(processor, ROWS, chance.random() < 0.5), list(calls)
+        program, order = Program(processor), list(calls)
         for _ in range(3):
             order.insert(chance.randrange(len(order)), chance.choice(calls))
             order.insert(chance.randrange(len(order)), order.pop(chance.randrange(len(order))))
         for name, *arguments in order:
             with suppress(*REFUSALS):
-                getattr(program, name)(*arguments)
+                call(program, name, arguments)
                 steps += name == "run"
 
     assert steps > 10
@@ -178,20 +207,20 @@ def test_impossible_numbers_of_threads_and_rows_are_refused(processor, count):
     with pytest.raises(REFUSALS):
         Processor("portable", count)
     with pytest.raises(REFUSALS):
-        Program(processor, count)
+        Program(processor).allocate(count, 1)
 
 
 def test_a_cache_whose_size_overflows_is_refused(processor):
-    program, width = Program(processor, 1), 2**20
+    program, width = Program(processor), 2**20
     buffer = program.buffer(width)
     for _ in range(64):
-        program.attend(buffer, buffer, buffer, buffer, width // 32, width // 32, 1.0)
-    assert program.page_bytes * 2**30 > 2**64
+        program.store_kv(buffer, buffer, width // 32)
+    assert program.cache_layout()[0] * 2**30 > 2**64
 
     with pytest.raises(ValueError, match="too large"):
-        program.allocate_pages(2**30)
+        program.allocate(1, 2**30)
 
 
 def test_a_program_needs_a_processor():
     with pytest.raises(TypeError):
-        Program(None, 1)
+        Program(None)

@@ -23,7 +23,7 @@ def product(processor, type, rows, outputs=96, byte=None):
     data, values = random_matrix(type, outputs, rows.shape[1], byte=byte)
     out = bench.program.buffer(outputs)
     source = bench.input(rows)
-    bench.program.project(source, out, bench.program.matrix(WeightType[type], *values.shape, data))
+    bench.program.project(source, out, bench.packed(type, values.shape, data))
     bench.output(out, outputs)
     return bench, values
 
@@ -65,7 +65,7 @@ def test_a_packed_table_gives_back_its_rows(processor, type):
     data, values = random_matrix(type, 37, 512)
     bench = Bench(processor)
     out = bench.program.buffer(512)
-    bench.program.embed(bench.program.matrix(WeightType[type], 37, 512, data), out, scale=2)
+    bench.program.embed(bench.packed(type, (37, 512), data), out, scale=2)
     bench.output(out, 512)
 
     assert_array_equal(bench.rows(range(37)), 2 * values)
@@ -79,7 +79,7 @@ def test_quantizing_at_load_gives_the_converters_q8_0(processor, type):
     data = gguf.quantize(values, kind).view(np.uint8)
     bench = Bench(processor)
     out = bench.program.buffer(64)
-    bench.program.embed(bench.program.matrix(WeightType[type], 40, 64, data.ravel(), True), out)
+    bench.program.embed(bench.packed(type, (40, 64), data.ravel(), True), out)
     bench.output(out, 64)
 
     q8_0 = gguf.GGMLQuantizationType.Q8_0
@@ -95,6 +95,7 @@ TWINS = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "tanh": np.tanh,
     "relu_squared": lambda x: np.maximum(x, 0) ** 2,
+    "softplus": lambda x: np.logaddexp(x, 0),
 }
 
 
@@ -125,4 +126,17 @@ def test_norms_match_their_twin(processor, centre):
 
     x = rows - centre * rows.mean(1, np.float64, keepdims=True)
     expected = x / np.sqrt((x**2).mean(1, keepdims=True) + 0.01) * weight + bias
+    assert_allclose(bench.rows(range(7)), expected, atol=1e-5)
+
+
+def test_a_norm_of_each_group_under_a_gate_matches_its_twin(processor):
+    rows, gate, weight = normal(1, 7, 192), normal(2, 7, 192), normal(3, 192)
+    bench = Bench(processor)
+    out = bench.program.buffer(192)
+    source = bench.input(rows)
+    bench.program.normalize(source, out, weight, None, 0.01, group=64, gate=bench.input(gate))
+    bench.output(out, 192)
+
+    x = rows.reshape(7, 3, 64).astype(np.float64)
+    expected = (x / np.sqrt((x**2).mean(-1, keepdims=True) + 0.01)).reshape(7, -1) * weight * gate
     assert_allclose(bench.rows(range(7)), expected, atol=1e-5)

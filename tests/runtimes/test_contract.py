@@ -185,7 +185,7 @@ def test_nothing_in_a_request_brings_the_runtime_down(served):
     full = served.generate([[5 + n] * (CONTEXT - 3) for n in range(24)], ignore_eos=True)
 
     assert {stop.cause for stop in full.report.stops} == {"context_full"}
-    wait_until(lambda: served._loaded.engine.runtime.usage() == 0)
+    wait_until(lambda: served._loaded.engine.runtime.cache.usage() == 0)
 
 
 def test_a_control_tokens_spelling_in_a_message_stays_text(served):
@@ -201,7 +201,7 @@ def test_a_control_tokens_spelling_in_a_message_stays_text(served):
 
 
 @pytest.mark.parametrize("runtime", ["native", "llamacpp"])
-def test_sequences_are_put_back_when_memory_is_short(file_of, runtime):
+def test_sequences_are_preempted_when_memory_is_short(file_of, runtime):
     prompts = [[100 + n] * 100 for n in range(4)]
     options = GREEDY | {"max_tokens": 60}
     with (
@@ -243,7 +243,7 @@ def test_auto_prefers_native_and_says_why_when_it_cannot(file_of):
 
 
 def test_without_the_extra_the_message_names_the_cause_and_the_cure(file_of, monkeypatch):
-    monkeypatch.setattr("sayso.loading.runtimes.find_spec", lambda name: None)
+    monkeypatch.setattr("sayso.loading.libllama.find_spec", lambda name: None)
 
     with pytest.raises(
         sayso.ModelError, match=r"'lfm2' is not supported.*pip install \"\.\[llamacpp\]\""

@@ -3,7 +3,7 @@
 import gguf
 import numpy as np
 
-from sayso._kernels import Program, WeightType
+from sayso._kernels import Feed, Program, WeightType
 
 # Where each type keeps its f16 scales. Any other bytes are valid at random.
 _SCALE_OFFSETS = {"Q4_1": (0, 2), "Q5_1": (0, 2), "Q4_K": (0, 2), "Q5_K": (0, 2), "Q6_K": (208,)}
@@ -34,28 +34,33 @@ def random_matrix(type, outputs, inputs, seed=0, byte=None):
 
 
 class Bench:
-    def __init__(self, processor, causal=True):
-        self.program = Program(processor, 512, causal)
+    def __init__(self, processor):
+        self.program = Program(processor)
 
-    def matrix(self, values, quantize=False):
-        data = values.reshape(-1).view(np.uint8)
-        return self.program.matrix(WeightType.F32, *values.shape, data, quantize)
+    def packed(self, type, shape, data, quantize=False):
+        matrix = self.program.matrix(WeightType["Q8_0" if quantize else type], *shape)
+        self.program.load(matrix, 0, WeightType[type], data)
+        return matrix
+
+    def matrix(self, values):
+        return self.packed("F32", values.shape, values.reshape(-1).view(np.uint8))
 
     def input(self, rows):
         buffer = self.program.buffer(rows.shape[1])
         self.program.embed(self.matrix(rows), buffer)
         return buffer
 
-    def output(self, buffer, width):
+    def output(self, buffer, width, blocks=1):
         self.program.emit_states(buffer)
+        self.program.allocate(512, blocks)
         self._width = width
 
-    def run(self, *feeds, snapshots=()):
-        """Each feed is (the numbers of its input rows, its first position, its pages)."""
+    def run(self, *feeds):
+        """Each feed is (the numbers of its input rows, its first position, its other fields)."""
         states = np.empty((sum(len(feed[0]) for feed in feeds), self._width), np.float32)
-        batch = [(list(rows), start, pages, len(rows), True) for rows, start, pages in feeds]
-        self.program.run(batch, np.empty(0, np.float32), states, snapshots)
+        batch = [Feed(list(rows), start, len(rows), True, **more) for rows, start, more in feeds]
+        self.program.run(batch, np.empty(0, np.float32), states)
         return states
 
     def rows(self, rows):
-        return self.run((rows, 0, []))
+        return self.run((rows, 0, {}))

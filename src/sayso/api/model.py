@@ -128,6 +128,7 @@ def load(
     context_size: int | None = None,
     threads: int | None = None,
     quantize: Quantization = "q8_0",
+    memory: int | None = None,
     kv_memory: int | None = None,
     runtime: RuntimeChoice = "auto",
     gpu_layers: int = 0,
@@ -140,11 +141,12 @@ def load(
     speculation: bool = True,
     smartcontext: bool = False,
 ) -> Model:
-    """Load a model file, a folder of safetensors or a hub id. `kv_memory` is in bytes."""
+    """Load a model file, a folder of safetensors or a hub id. Sizes are in bytes."""
     settings = LoadSettings(
         context_size=context_size,
         threads=threads,
         quantize=quantize,
+        memory=memory,
         kv_memory=kv_memory,
         runtime=runtime,
         gpu_layers=gpu_layers,

@@ -8,18 +8,18 @@ from typer import Argument, Option, echo
 
 from sayso.cli import options
 from sayso.cli.terminal import inert
+from sayso.loading.budget import in_words
 from sayso.loading.inspection import Inspection, inspect_model
 from sayso.loading.settings import DEFAULT_MODEL, LoadSettings
 from sayso.prompts.chat import FormatSummary
-
-# Python, the libraries, a vocabulary and one step's buffers.
-_OVERHEAD_BYTES = 200_000_000
 
 
 def inspect(
     model: Annotated[str, Argument(metavar="[MODEL]", help=options.MODEL_HELP)] = DEFAULT_MODEL,
     context_size: options.ContextSize = None,
     quantize: options.Quantize = "q8_0",
+    memory: options.Memory = None,
+    kv_memory: options.KvMemory = None,
     tokenizer: options.Tokenizer = None,
     chat_template: options.ChatTemplate = None,
     as_json: Annotated[
@@ -30,6 +30,8 @@ def inspect(
     settings = LoadSettings(
         context_size=context_size,
         quantize=quantize,
+        memory=memory,
+        kv_memory=kv_memory,
         tokenizer=tokenizer,
         chat_template=chat_template,
     )
@@ -54,16 +56,25 @@ def _lines(found: Inspection) -> dict[str, str]:
     }
     if needs.runtime is None:
         return lines
-    parts = [f"{_size(found.weight_bytes)} of weights"]
-    parts += [f"{_size(needs.kv_bytes)} of KV for one full context"] if needs.kv_bytes else []
-    total = found.weight_bytes + (needs.kv_bytes or 0) + _OVERHEAD_BYTES
     trained = f" (trained for {needs.trained_context})" if needs.trained_context else ""
     return lines | {
         "Context": f"{needs.context_size} tokens{trained}" if needs.context_size else "no limit",
         "Template": _template(needs.chat_template),
         **_format(needs.chat_format),
-        "Memory": f"about {_size(total)}: {', '.join(parts)}, and the server itself",
+        **_memory(found),
     }
+
+
+def _memory(found: Inspection) -> dict[str, str]:
+    needs = found.needs
+    if needs.shortage:
+        return {"Memory": needs.shortage}
+    least, most = needs.least_memory or 0, needs.most_memory or 0
+    cache = (
+        f" and {in_words(needs.kv_bytes)} of cache for one full context" if needs.kv_bytes else ""
+    )
+    words = f"{in_words(least)}, with {in_words(found.weight_bytes)} of weights{cache}"
+    return {"Memory": words + f"; up to {in_words(most)} as the cache fills" * (most > least)}
 
 
 def _template(source: str | None) -> str:
@@ -77,7 +88,3 @@ def _format(summary: FormatSummary | None) -> dict[str, str]:
         return {}
     origin = "sayso's generic format, not the template's own: " * summary.is_generic
     return {"Tool calls": origin + summary.calls, "Reasoning": summary.reasoning}
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

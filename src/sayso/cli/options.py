@@ -46,12 +46,21 @@ Quantize = Annotated[
     Literal["q8_0", "none"],
     Option(case_sensitive=False, help="What to do with safetensors. GGUF is run as it is."),
 ]
+Memory = Annotated[
+    int | None,
+    Option(
+        parser=_size,
+        metavar="SIZE",
+        help="The most that the whole process may take, such as 16GB.",
+        show_default="what the machine has free",
+    ),
+]
 KvMemory = Annotated[
     int | None,
     Option(
         parser=_size,
         metavar="SIZE",
-        help="The most that each model's KV cache may take, such as 512MiB.",
+        help="The most that each model's cache may take, such as 512MiB.",
         show_default="2GiB, or one full context if that is more",
     ),
 ]

@@ -10,7 +10,7 @@ from ray import serve
 from sayso.cluster.application import build
 from sayso.cluster.settings import ClusterSettings
 from sayso.errors import SaysoError
-from sayso.runtimes.processor import default_threads
+from sayso.runtimes.machine import default_threads
 
 _NAME = "sayso"
 

@@ -27,6 +27,7 @@ class ClusterSettings(Fields, extra="forbid"):
 
     context_size: int | None = None
     quantize: Quantization = "q8_0"
+    memory: ByteSize | None = None  # for each replica
     kv_memory: ByteSize | None = None
     tokenizer: Path | None = None
     chat_template: Path | None = None

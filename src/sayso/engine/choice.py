@@ -63,7 +63,7 @@ class Choice(Task):
         scores, alternatives = self._prompt_scores, self.request.prompt_logprobs
         if scores is None or alternatives is None or len(scores) == len(self.prompt.tokens) - 1:
             return len(self.tokens) - 1
-        if self.memory is None:
+        if self.cache is None:
             scores += self._score_cache.known(self.prompt.tokens, self.salt, alternatives)[
                 len(scores) :
             ]

@@ -74,9 +74,9 @@ class Engine:
         return job
 
     @property
-    def places(self) -> int:
+    def slots(self) -> int:
         """How many sequences can run at once."""
-        return self._scheduler.places
+        return self._scheduler.slots
 
     def running(self) -> list[Task]:
         """For a look from another thread."""
@@ -131,6 +131,8 @@ class Engine:
     def _forget(self, job: Job) -> None:
         for task in self._jobs.pop(job, ()):
             self._scheduler.remove(task)
+        if not job.request.cache_prompt:
+            self.runtime.cache.forget(job.salt)
 
     def _step(self) -> None:
         work = self._scheduler.schedule()
@@ -144,7 +146,7 @@ class Engine:
         sample(self._processor, self._absorb(work, outputs))
         for (task, feed, end), length in zip(work, known, strict=True):
             # Rows that were computed from a wrong draft are forgotten.
-            self.runtime.commit(feed.memory, min(end, max(length, len(task.tokens) - 1)))
+            self.runtime.commit(feed.cache, min(end, max(length, len(task.tokens) - 1)))
             if task.stop:
                 self._scheduler.remove(task)
             elif feed.outputs and isinstance(task, Choice) and not task.job.outcome.done():
@@ -155,7 +157,7 @@ class Engine:
                     task.extended_at = now if task.generated else None
                     task.draft = self._draft(task, len(work))
                 if task.behind < 1:  # it has gone back, and finds what is left in the prefix cache
-                    self._scheduler.put_back(task)
+                    self._scheduler.preempt(task)
         jobs = {item.sequence.job for item in work}
         for job in jobs:
             if job.outcome.done():
@@ -181,7 +183,7 @@ class Engine:
         return pending
 
     def _draft(self, choice: Choice, batch: int) -> list[int]:
-        if choice.behind != 1 or not self.runtime.traits.takes_drafts:
+        if choice.behind != 1 or not self.runtime.traits.max_drafts:
             return []
         if choice.constraint and (forced := choice.constraint.forced()):
             return forced[: choice.room - 1]

@@ -21,6 +21,8 @@ class Job:
         self.request = request
         # Small enough to survive a trip through JavaScript, or through a 32-bit field.
         self.seed = secrets.randbelow(2**31 - 1) + 1 if request.seed is None else request.seed
+        # Its own choices still share its prompt, under a salt that no other request has.
+        self.salt = request.salt if request.cache_prompt else secrets.token_hex(16)
         self.outcome: Future[Report] = Future()
         self.outcome.set_running_or_notify_cancel()
         self.context_size = request.context_size or traits.context_size

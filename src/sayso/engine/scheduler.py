@@ -9,13 +9,13 @@ from collections.abc import Hashable
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sayso.runtimes.protocol import Feed, Memory, Runtime
+from sayso.runtimes.protocol import Cached, Feed, Runtime
 
 # Sharing fewer tokens than this is not worth waiting a step for.
 _WORTH_WAITING = 16
-# While others are decoding, a step's prefill is held to the runtime's polite time. In rows that is
+# While others are decoding, a step's prefill is held to a budget of time. In rows that is
 # within these bounds at the start of a context, and fewer further in, where each is dearer.
-_FEWEST_POLITE_ROWS, _MOST_POLITE_ROWS = 32, 256
+_FEWEST_PREFILL_ROWS, _MOST_PREFILL_ROWS = 32, 256
 
 
 class Sequence:
@@ -28,19 +28,18 @@ class Sequence:
         self.owner = owner
         self.salt = salt
         self.draft: list[int] = []  # a guess at the tokens that follow
-        self.memory: Memory | None = None
+        self.cache: Cached | None = None
 
     def first_output(self) -> int:
         """The first position whose output is still needed. Reuse must stop before it."""
         return len(self.tokens) - 1
 
     def admitted(self, reused: int) -> None:
-        """Called each time that the sequence is given memory."""
+        """Called each time that the sequence is given room in the cache."""
 
     @property
     def behind(self) -> int:
-        memory = self.memory
-        return len(self.tokens) - (memory.length if memory else 0)
+        return len(self.tokens) - (self.cache.length if self.cache else 0)
 
 
 Scheduled = TypeVar("Scheduled", bound=Sequence)
@@ -48,18 +47,18 @@ Scheduled = TypeVar("Scheduled", bound=Sequence)
 
 class Work(NamedTuple, Generic[Scheduled]):
     sequence: Scheduled
-    feed: Feed
+    feed: Feed[Any]
     end: int  # the position after the feed's last token
 
 
 class Scheduler(Generic[Scheduled]):
     def __init__(self, runtime: Runtime[Any], parallel: int | None = None) -> None:
-        self._runtime = runtime
+        self._cache = runtime.cache
         self._traits = runtime.traits
-        self.places = min(parallel or self._traits.max_sequences, self._traits.max_sequences)
+        self.slots = min(parallel or self._traits.max_sequences, self._traits.max_sequences)
         self.running: list[Scheduled] = []  # oldest first
         self._waiting: dict[Hashable, dict[Scheduled, None]] = {}  # ordered sets, by owner
-        self._filled = 0.0  # the last step's prefill, in rows at the start of a context
+        self._prefilled = 0.0  # the last step's prefill, in rows at the start of a context
         self._rows_per_second = 0.0
 
     @property
@@ -74,15 +73,15 @@ class Scheduler(Generic[Scheduled]):
         self._waiting.setdefault(sequence.owner, {})[sequence] = None
 
     def remove(self, sequence: Scheduled) -> None:
-        if sequence.memory is None:
+        if sequence.cache is None:
             self._stop_waiting(sequence)
         else:
             self.running.remove(sequence)
-            self._runtime.close(sequence.memory)
-            sequence.memory = None
+            self._cache.close(sequence.cache)
+            sequence.cache = None
 
-    def put_back(self, sequence: Scheduled) -> None:
-        """Give up a sequence's memory. It goes first in line, and is recomputed if need be."""
+    def preempt(self, sequence: Scheduled) -> None:
+        """Give up a sequence's room. It goes first in line, and is recomputed if need be."""
         self.remove(sequence)
         sequence.draft = []
         siblings = self._waiting.pop(sequence.owner, {})
@@ -90,49 +89,52 @@ class Scheduler(Generic[Scheduled]):
 
     def took(self, seconds: float) -> None:
         """How long the last step ran. Chunks change no result, so they may follow the clock."""
-        if self._filled >= _FEWEST_POLITE_ROWS / 2:
-            rate = self._filled / seconds
+        if self._prefilled >= _FEWEST_PREFILL_ROWS / 2:
+            rate = self._prefilled / seconds
             self._rows_per_second += (rate - self._rows_per_second) * (
                 0.3 if self._rows_per_second else 1
             )
 
     def schedule(self) -> list[Work[Scheduled]]:
-        self._filled = 0
+        self._prefilled = 0
         self._make_room()
         if self._waiting:
             self._admit()
         work: list[Work[Scheduled]] = []
-        filling = []
+        prefilling = []
         rows, logits = self._traits.max_rows, self._traits.max_logits
-        spare = logits - len(self.running)  # rows of logits beyond one for each sequence
+        # Drafts get the rows of logits beyond one for each sequence.
+        spare = min(logits - len(self.running), self._traits.max_drafts)
         for sequence in self.running:
             if sequence.behind > 1:
-                filling.append(sequence)
+                prefilling.append(sequence)
                 continue
             del sequence.draft[max(spare, 0) :]
             spare -= len(sequence.draft)
             work.append(self._work(sequence, 1 + len(sequence.draft)))
             rows -= len(work[-1].feed.tokens)
             logits -= work[-1].feed.outputs
-        return work + self._fill(filling, rows, logits, bool(work)) if filling else work
+        return work + self._prefill(prefilling, rows, logits, bool(work)) if prefilling else work
 
-    def _fill(
-        self, filling: list[Scheduled], rows: int, logits: int, is_polite: bool
+    def _prefill(
+        self, prefilling: list[Scheduled], rows: int, logits: int, beside_decoding: bool
     ) -> list[Work[Scheduled]]:
         """The shortest go first, but the oldest keeps a quarter of the rows, so none starves."""
-        oldest = filling[0]
+        oldest = prefilling[0]
         budget = float(rows)
-        if is_polite and self._traits.causal:
+        if beside_decoding and self._traits.causal:
             affordable = max(
-                _FEWEST_POLITE_ROWS, self._traits.polite_seconds * self._rows_per_second
+                _FEWEST_PREFILL_ROWS, self._traits.prefill_seconds * self._rows_per_second
             )
-            budget = min(budget, affordable, _MOST_POLITE_ROWS)
+            budget = min(budget, affordable, _MOST_PREFILL_ROWS)
         set_aside = budget / 4
         work = []
-        for sequence in sorted(filling, key=lambda s: s.behind) if self._traits.causal else filling:
+        for sequence in (
+            sorted(prefilling, key=lambda s: s.behind) if self._traits.causal else prefilling
+        ):
             start = len(sequence.tokens) - sequence.behind
             weight = 1 + start / self._traits.cost_doubles_at
-            cost = weight if is_polite else 1
+            cost = weight if beside_decoding else 1
             if sequence is oldest:
                 set_aside = 0
             count = min(sequence.behind, max(int((budget - set_aside) / cost), sequence is oldest))
@@ -141,34 +143,35 @@ class Scheduler(Generic[Scheduled]):
             if count > 0 and (self._traits.causal or count == sequence.behind):
                 work.append(self._work(sequence, count))
                 budget -= count * cost
-                self._filled += count * weight
+                self._prefilled += count * weight
                 logits -= 0 if sequence.wants_states else work[-1].feed.outputs
         return work
 
     def _work(self, sequence: Scheduled, count: int) -> Work[Scheduled]:
-        assert sequence.memory is not None
-        start = sequence.memory.length
+        assert sequence.cache is not None
+        start = sequence.cache.length
         tokens = (sequence.tokens[start : start + count] + sequence.draft)[:count]
         outputs = max(0, start + count - max(start, sequence.first_output()))
-        feed = Feed(sequence.memory, tokens, outputs, sequence.wants_states)
+        drafts = max(0, start + count - len(sequence.tokens))
+        feed = Feed(sequence.cache, tokens, outputs, sequence.wants_states, drafts)
         return Work(sequence, feed, start + count)
 
     def _make_room(self) -> None:
-        """When memory is short, drafts go first, and then the youngest sequences."""
-        reserve = self._runtime.reserve
+        """When the cache is short, drafts go first, and then the youngest sequences."""
+        reserve = self._cache.reserve
         for sequence in list(self.running):
             length = len(sequence.tokens)
-            while sequence.memory and not reserve(sequence.memory, length + len(sequence.draft)):
+            while sequence.cache and not reserve(sequence.cache, length + len(sequence.draft)):
                 if sequence.draft:
                     sequence.draft = []
                 else:
-                    self.put_back(self.running[-1])
+                    self.preempt(self.running[-1])
 
     def _admit(self) -> None:
-        # No request gets more than half of the places, so a large one cannot shut others out.
-        most = self.places
+        # No request gets more than half of the slots, so a large one cannot shut others out.
+        most = self.slots
         held = Counter(sequence.owner for sequence in self.running)
-        filling = [sequence for sequence in self.running if sequence.behind > 1]
+        prefilling = [sequence for sequence in self.running if sequence.behind > 1]
         for owner, queue in list(self._waiting.items()):
             for sequence in list(islice(queue, most)):
                 if len(self.running) >= most:
@@ -176,26 +179,26 @@ class Scheduler(Generic[Scheduled]):
                 if held[owner] >= max(1, most // 2):
                     break
                 reusable = sequence.first_output() if self._traits.causal else 0
-                if self._should_wait(sequence, reusable, filling):
+                if self._should_wait(sequence, reusable, prefilling):
                     continue
-                sequence.memory = self._runtime.open(sequence.tokens, reusable, sequence.salt)
-                if sequence.memory is None:
+                sequence.cache = self._cache.open(sequence.tokens, reusable, sequence.salt)
+                if sequence.cache is None:
                     return
                 self._stop_waiting(sequence)
                 self.running.append(sequence)
-                sequence.admitted(sequence.memory.length)
+                sequence.admitted(sequence.cache.length)
                 held[owner] += 1
-                filling += [sequence] * (sequence.behind > 1)
+                prefilling += [sequence] * (sequence.behind > 1)
 
-    def _should_wait(self, sequence: Scheduled, reusable: int, filling: list[Scheduled]) -> bool:
+    def _should_wait(self, sequence: Scheduled, reusable: int, prefilling: list[Scheduled]) -> bool:
         """Whether another sequence is about to compute what this one would compute first."""
-        if not filling or sequence.wants_states or not self._traits.causal:
+        if not prefilling or sequence.wants_states or not self._traits.causal:
             return False
-        cached = min(self._runtime.cached(sequence.tokens, sequence.salt), reusable)
+        cached = min(self._cache.cached(sequence.tokens, sequence.salt), reusable)
         useful = min(cached + _WORTH_WAITING, len(sequence.tokens) - 1)
         prefix = sequence.tokens[:useful]
         return useful > cached and any(
-            other.salt == sequence.salt and other.tokens[:useful] == prefix for other in filling
+            other.salt == sequence.salt and other.tokens[:useful] == prefix for other in prefilling
         )
 
     def _stop_waiting(self, sequence: Scheduled) -> None:

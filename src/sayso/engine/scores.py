@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sayso.runtimes.prefixes import PrefixIndex
+from sayso.cache.prefixes import PrefixIndex
 from sayso.text.transcript import Score
 
 # In logprobs, each of which takes about 100 bytes.

@@ -14,7 +14,7 @@ class Task(Sequence, ABC):
         self.request = job.request
         self.index = index
         self.prompt = self.request.prompts[index // self.request.n]
-        super().__init__(list(self.prompt.tokens), job, self.request.salt)
+        super().__init__(list(self.prompt.tokens), job, job.salt)
         self.stop: Stop | None = None
         # A prompt counts once in the report, however many choices it has.
         self._speaks_for_prompt = self._counts_reuse = index % self.request.n == 0

@@ -1,33 +1,22 @@
-"""What a model is and what it would need, from its headers alone."""
+"""What a model is and what it would need, without reading its matrices."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.util import find_spec
 from os import PathLike
 
-from sayso.errors import ModelError, UnsupportedModel
+from sayso.errors import UnsupportedModel
+from sayso.loading.budget import plan_budget
 from sayso.loading.load import weight_types
-from sayso.loading.runtimes import (
-    NEEDS_EXTRA,
-    kv_bytes_per_token,
-    libllama_context,
-    native_context,
-    quantizes,
-)
+from sayso.loading.native import quantizes
+from sayso.loading.plan import Plan
+from sayso.loading.runtimes import plan_runtime
 from sayso.loading.settings import LoadSettings
-from sayso.loading.vocabularies import read_vocabulary
-from sayso.models.registry import describe
-from sayso.models.rwkv import NO_LIMIT
-from sayso.models.settings import Settings
+from sayso.models.graph import NO_LIMIT
 from sayso.prompts.chat import FormatSummary, summarize_format
 from sayso.text.folder_vocabulary import read_template
 from sayso.text.gguf_vocabulary import read_templates
-from sayso.text.vocabulary import Vocabulary
 from sayso.weights.checkpoint import Checkpoint
 from sayso.weights.locate import locate
-
-_Q8_0_BYTES = 34 / 32
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +28,9 @@ class Needs:
     trained_context: int | None = None
     context_size: int | None = None
     kv_bytes: int | None = None  # for one full context
+    least_memory: int | None = None  # for the whole process, with one full context
+    most_memory: int | None = None  # once its cache is full
+    shortage: str | None = None  # why it would not fit
     chat_template: str | None = None
     chat_format: FormatSummary | None = None
 
@@ -56,73 +48,45 @@ class Inspection:
 
 
 def inspect_model(model: str | PathLike[str], settings: LoadSettings) -> Inspection:
+    """It plans the model just as serving does, so the two agree."""
     name, checkpoint = locate(model)
-    try:
-        needs = _native_needs(checkpoint, settings)
-    except UnsupportedModel as error:
-        needs = _other_needs(checkpoint, settings, str(error))
     tensors = checkpoint.tensors.values()
-    parameters = sum(math.prod(tensor.shape) for tensor in tensors)
-    quantized = quantizes(checkpoint, settings)
+    try:
+        plan = plan_runtime(checkpoint, settings)
+    except UnsupportedModel as error:
+        needs, weights = Needs(runtime=None, reason=str(error)), sum(t.size for t in tensors)
+    else:
+        needs, weights = _needs(checkpoint, plan, settings), plan.footprint.weights
     return Inspection(
         name=name,
         format=checkpoint.format,
         architecture=checkpoint.architecture,
-        parameters=parameters,
+        parameters=sum(math.prod(tensor.shape) for tensor in tensors),
         weight_types=weight_types(checkpoint),
-        quantized_at_load=quantized,
-        weight_bytes=int(parameters * _Q8_0_BYTES) if quantized else sum(t.size for t in tensors),
+        quantized_at_load=quantizes(checkpoint, settings),
+        weight_bytes=weights,
         needs=needs,
     )
 
 
-def _native_needs(checkpoint: Checkpoint, settings: LoadSettings) -> Needs:
-    network = describe(checkpoint)
-    vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
-    templates = _templates(vocabulary.conventions.templates, settings)
-    context = native_context(network, settings)
-    per_token = network.layers * 2 * network.kv_width * 2  # keys and values, as int16
-    return Needs(
-        runtime="native",
-        reason="sayso's own kernels run this model.",
-        trained_context=_limit(network.trained_context),
-        context_size=_limit(context),
-        kv_bytes=per_token * context or None,
-        chat_template=templates.get("default"),
-        chat_format=summarize_format(vocabulary, templates),
+def _needs(checkpoint: Checkpoint, plan: Plan, settings: LoadSettings) -> Needs:
+    vocabulary, budget = plan.vocabulary, plan_budget([plan.footprint], settings)
+    own = vocabulary.conventions.templates if vocabulary else read_templates(checkpoint.settings)
+    templates = (
+        {"default": read_template(settings.chat_template)} if settings.chat_template else own
     )
-
-
-def _other_needs(checkpoint: Checkpoint, settings: LoadSettings, reason: str) -> Needs:
-    if checkpoint.format != "gguf":
-        return Needs(runtime=None, reason=reason)
-    metadata = Settings(checkpoint)
-    trained, width = (metadata.get(None, key, 0) for key in ("context_length", "embedding_length"))
-    context = libllama_context(metadata, settings, trained) if trained else None
-    templates = _templates(read_templates(checkpoint.settings), settings)
-    vocabulary = _vocabulary_if_readable(checkpoint, settings)
-    attends = context and metadata.get(None, "attention.head_count", 0)
     return Needs(
-        runtime="llamacpp",
-        reason=reason if find_spec("llama_cpp") else f"{reason} {NEEDS_EXTRA}",
-        trained_context=trained or None,
-        context_size=context,
-        kv_bytes=kv_bytes_per_token(metadata, width) * context if context and attends else None,
+        runtime=plan.runtime,
+        reason=plan.reason,
+        trained_context=_limit(plan.trained_context),
+        context_size=_limit(plan.footprint.context_size),
+        kv_bytes=plan.footprint.least_cache or None,
+        least_memory=budget.least,
+        most_memory=budget.most,
+        shortage=budget.shortage(),
         chat_template=templates.get("default"),
         chat_format=summarize_format(vocabulary, templates) if vocabulary else None,
     )
-
-
-def _templates(own: Mapping[str, str], settings: LoadSettings) -> Mapping[str, str]:
-    return {"default": read_template(settings.chat_template)} if settings.chat_template else own
-
-
-def _vocabulary_if_readable(checkpoint: Checkpoint, settings: LoadSettings) -> Vocabulary | None:
-    """Some can only be had from libllama, which would load the weights."""
-    try:
-        return read_vocabulary(checkpoint, settings.tokenizer)
-    except ModelError:
-        return None
 
 
 def _limit(tokens: int) -> int | None:

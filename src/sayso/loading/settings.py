@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sayso.errors import ModelError
+from sayso.models.graph import NO_LIMIT
 from sayso.prompts.conversation import ChatDefaults, Reasoning
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -23,7 +24,8 @@ class LoadSettings:
     context_size: int | None = None
     threads: int | None = None
     quantize: Quantization = "q8_0"
-    kv_memory: int | None = None  # bytes
+    memory: int | None = None  # bytes, for the whole process
+    kv_memory: int | None = None  # bytes, for the cache of each model
     runtime: RuntimeChoice = "auto"
     gpu_layers: int = 0  # negative: all of them
     tokenizer: Path | None = None
@@ -65,17 +67,13 @@ class LoadSettings:
             prefill_assistant=self.prefill_assistant,
         )
 
-    def context_for(
-        self,
-        trained: int,
-        usual: int | None = None,
-        is_causal: bool = True,
-        is_recurrent: bool = False,
-    ) -> int:
+    def context_for(self, trained: int, usual: int | None = None, is_causal: bool = True) -> int:
         """A recurrent model's memory does not grow with its context, so it gets all of it."""
         wanted = self.context_size
         if not wanted:
-            return trained if is_recurrent else min(usual or trained, _LARGEST_DEFAULT_CONTEXT)
+            return (
+                trained if trained == NO_LIMIT else min(usual or trained, _LARGEST_DEFAULT_CONTEXT)
+            )
         if not is_causal:
             wanted = min(wanted, trained)  # the size may be meant for a chat model beside it
         if not 2 <= wanted <= trained:

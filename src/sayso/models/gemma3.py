@@ -1,10 +1,19 @@
 """Gemma 3's text model: mostly windowed layers, with a rotation of their own, and many norms."""
 
-from sayso.models.decoder import Decoder, Vector
-from sayso.models.rotary import Rotary, plain_frequencies, read_rotary
-from sayso.models.settings import Settings
-from sayso.weights.checkpoint import Checkpoint
+from dataclasses import replace
 
+from sayso.models.graph import add_to
+from sayso.models.layers.embedding import embed, unembed
+from sayso.models.layers.rotary import Rotary, plain_frequencies, read_rotary
+from sayso.models.module import Module
+from sayso.models.settings import Settings
+from sayso.models.shape import NAMES, read_shape
+
+_NAMES = NAMES | {
+    "layers.{}.post_attention_layernorm": "blk.{}.post_attention_norm",
+    "layers.{}.pre_feedforward_layernorm": "blk.{}.ffn_norm",
+    "layers.{}.post_feedforward_layernorm": "blk.{}.post_ffw_norm",
+}
 # Published configs leave out whatever equals these defaults of transformers.
 _DEFAULTS = {
     "num_attention_heads": 8,
@@ -17,47 +26,45 @@ _DEFAULTS = {
 _LAYERS_OF_27B = 62
 
 
-class Gemma3(Decoder):
-    names = Decoder.names | {
-        "blk.{}.post_attention_norm": "layers.{}.post_attention_layernorm",
-        "blk.{}.ffn_norm": "layers.{}.pre_feedforward_layernorm",
-        "blk.{}.post_ffw_norm": "layers.{}.post_feedforward_layernorm",
-    }
-    unused = "vision_tower|multi_modal_projector"
-    activation_setting = "hidden_activation", "gelu_pytorch_tanh"
-    normalizes_heads = True
-    normalizes_branches = True
+def gemma3(model: Module) -> None:
+    settings = model.settings
+    settings.lift("text_config", _DEFAULTS)
+    model.weights.ignore("vision_tower|multi_modal_projector")
+    blocks, width, context, norm, attention, mlp = read_shape(
+        model, _NAMES, activation=("hidden_activation", "gelu_pytorch_tanh")
+    )
+    settings.require("final_logit_softcapping", "final_logit_softcapping", None)
+    settings.require("attn_logit_softcapping", "attn_logit_softcapping", None)
+    model.graph.set_context(context)
+    norm = replace(norm, offset=0 if settings.is_gguf else 1)  # the converter has added it
+    size = attention.head_size
+    # GGUF does not store the scalar. Only the 27B model's differs from the size of a head.
+    usual = width // attention.heads if len(blocks) == _LAYERS_OF_27B else size
+    scale = settings.number("query_pre_attn_scalar", None, usual) ** -0.5
+    far, near = read_rotary(model, size, "full_attention", 1e6), _near_rotary(settings, size)
+    attention = replace(attention, scale=scale, norm=norm)
 
-    def __init__(self, checkpoint: Checkpoint, settings: Settings) -> None:
-        settings.lift("text_config", _DEFAULTS)
-        super().__init__(checkpoint, settings)
-        settings.require("final_logit_softcapping", "final_logit_softcapping", None)
-        settings.require("attn_logit_softcapping", "attn_logit_softcapping", None)
-        self.embedding_scale = self.width**0.5
-        # GGUF does not store the scalar. Only the 27B model's differs from the size of a head.
-        usual = self.width // self.heads if self.layers == _LAYERS_OF_27B else self.head_size
-        self.attention_scale = settings.number("query_pre_attn_scalar", None, usual) ** -0.5
+    hidden = embed(model, width, scale=width**0.5)
+    for block, window in zip(blocks, _windows(settings, len(blocks)), strict=True):
+        attention = replace(attention, window=window, rotary=near if window else far)
+        attended = attention(block, norm(block, "attn_norm", hidden))
+        norm(block, "post_attention_norm", attended, add_to(hidden))
+        norm(block, "post_ffw_norm", mlp(block, norm(block, "ffn_norm", hidden)), add_to(hidden))
+    unembed(model, norm(model, "output_norm", hidden))
 
-    def read_windows(self) -> list[int]:
-        window = self.settings.size("sliding_window", "attention.sliding_window")
-        period = self.settings.count(
-            "sliding_window_pattern", "attention.sliding_window_pattern", 6
-        )
-        by_rule = [window * bool((layer + 1) % period) for layer in range(self.layers)]
-        return self.listed_windows(window, by_rule)
 
-    def read_rotaries(self) -> list[Rotary]:
-        settings, size = self.settings, self.head_size
-        far = read_rotary(settings, self.weights, size, layers="full_attention", usual_base=1e6)
-        settings.require("rope_parameters.sliding_attention.rope_type", None, "default")
-        near_base = settings.number(
-            "rope_parameters.sliding_attention.rope_theta",
-            "rope.freq_base_swa",
-            settings.get("rope_local_base_freq", default=10_000.0),
-        )
-        near = Rotary(plain_frequencies(near_base, size))
-        return [near if window else far for window in self.windows]
+def _windows(settings: Settings, layers: int) -> list[int]:
+    window = settings.size("sliding_window", "attention.sliding_window")
+    period = settings.count("sliding_window_pattern", "attention.sliding_window_pattern", 6)
+    by_rule = [window * bool((layer + 1) % period) for layer in range(layers)]
+    return settings.each_layer({"full_attention": 0, "sliding_attention": window}, by_rule)
 
-    def norm_weight(self, name: str, size: int) -> Vector:
-        weight = super().norm_weight(name, size)
-        return weight if self.settings.is_gguf else weight + 1  # the converter has added it
+
+def _near_rotary(settings: Settings, size: int) -> Rotary:
+    settings.require("rope_parameters.sliding_attention.rope_type", None, "default")
+    base = settings.number(
+        "rope_parameters.sliding_attention.rope_theta",
+        "rope.freq_base_swa",
+        settings.get("rope_local_base_freq", default=10_000.0),
+    )
+    return Rotary(plain_frequencies(base, size))

@@ -1,24 +1,45 @@
-"""Llama, and Mistral, which may add a sliding window."""
+"""Llama; Mistral, which may add a sliding window; and Mixtral, which has experts."""
 
-import numpy as np
+from dataclasses import replace
 
-from sayso.models.decoder import Decoder
-from sayso.weights.checkpoint import Tensor
+from sayso.models.graph import add_to
+from sayso.models.layers.embedding import embed, unembed
+from sayso.models.layers.experts import read_experts
+from sayso.models.layers.rotary import read_rotary
+from sayso.models.module import Module
+from sayso.models.shape import NAMES, read_shape
+
+_NAMES = NAMES | {
+    "layers.{}.block_sparse_moe.gate": "blk.{}.ffn_gate_inp",
+    "layers.{}.block_sparse_moe.experts.{}.w1": "blk.{}.ffn_gate.{}",
+    "layers.{}.block_sparse_moe.experts.{}.w2": "blk.{}.ffn_down.{}",
+    "layers.{}.block_sparse_moe.experts.{}.w3": "blk.{}.ffn_up.{}",
+}
 
 
-class Llama(Decoder):
-    def part(self, name: str, *shape: int) -> Tensor | None:
-        tensor = super().part(name, *shape)
-        if tensor and self.settings.is_gguf and (".attn_q." in name or ".attn_k." in name):
-            # llama.cpp's converter interleaves the two halves of each head; the kernels do not.
-            pairs = np.arange(shape[0]).reshape(-1, self.head_size // 2, 2)
-            return tensor.take_rows(pairs.swapaxes(1, 2).reshape(-1))
-        return tensor
+def llama(model: Module, window: int = 0, epsilon: float = 1e-6, rope_base: float = 1e4) -> None:
+    settings = model.settings
+    blocks, width, context, norm, attention, mlp = read_shape(model, _NAMES, epsilon)
+    rotary = read_rotary(model, attention.head_size, usual_base=rope_base)
+    model.graph.set_context(context, rotary.switches_at)
+    attention = replace(attention, rotary=rotary, window=window, interleaved=settings.is_gguf)
+    has_experts = settings.size("num_local_experts", "expert_count")
+    feed_forward = read_experts(settings, mlp.activation) if has_experts else mlp
+
+    hidden = embed(model, width)
+    for block in blocks:
+        attention(block, norm(block, "attn_norm", hidden), add_to(hidden))
+        feed_forward(block, norm(block, "ffn_norm", hidden), add_to(hidden))
+    unembed(model, norm(model, "output_norm", hidden))
 
 
-class Mistral(Llama):
-    def read_windows(self) -> list[int]:
-        self.settings.require("layer_types", None, None)
-        # To transformers, null means no window, but a missing key means this one.
-        window = self.settings.size("sliding_window") if "sliding_window" in self.settings else 4096
-        return [window] * self.layers
+def mistral(model: Module) -> None:
+    settings = model.settings
+    settings.require("layer_types", None, None)
+    # To transformers, null means no window, but a missing key means this one.
+    llama(model, settings.size("sliding_window") if "sliding_window" in settings else 4096)
+
+
+def mixtral(model: Module) -> None:
+    model.settings.require("layer_types", None, None)
+    llama(model, model.settings.size("sliding_window"), epsilon=1e-5, rope_base=1e6)

@@ -1,52 +1,57 @@
 """Which file describes which architecture."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Protocol
 
 from sayso.errors import UnsupportedModel
-from sayso.models.bert import Bert
-from sayso.models.gemma3 import Gemma3
-from sayso.models.gpt2 import Gpt2
-from sayso.models.llama import Llama, Mistral
-from sayso.models.network import Network
-from sayso.models.phi3 import Phi3
-from sayso.models.pooling import read_pooling
-from sayso.models.qwen2 import Qwen2
-from sayso.models.qwen3 import Qwen3
-from sayso.models.rwkv4 import Rwkv4
-from sayso.models.rwkv7 import Rwkv7
+from sayso.models.bert import bert
+from sayso.models.gemma3 import gemma3
+from sayso.models.gpt2 import gpt2
+from sayso.models.graph import Graph
+from sayso.models.llama import llama, mistral, mixtral
+from sayso.models.module import Module
+from sayso.models.phi3 import phi3
+from sayso.models.pooling import Pooling, read_pooling
+from sayso.models.qwen import qwen2, qwen3, qwen3_moe
+from sayso.models.qwen3_5 import qwen3_5, qwen3_next
+from sayso.models.rwkv4 import rwkv4
+from sayso.models.rwkv7 import rwkv7
 from sayso.models.settings import Settings
+from sayso.models.weights import Weights
 from sayso.weights.checkpoint import Checkpoint
 
-
-class Architecture(Protocol):
-    def network(self) -> Network: ...
-
-
 # By config.json's model_type, and by GGUF's general.architecture.
-ARCHITECTURES: dict[str, Callable[[Checkpoint, Settings], Architecture]] = {
-    "llama": Llama,
-    "mistral": Mistral,
-    "qwen2": Qwen2,
-    "qwen3": Qwen3,
-    "gemma3": Gemma3,
-    "gemma3_text": Gemma3,
-    "phi3": Phi3,
-    "gpt2": Gpt2,
-    "bert": Bert,
-    "rwkv4": Rwkv4,
-    "rwkv7": Rwkv7,
+_FAMILIES: dict[Callable[[Module], None], str] = {
+    llama: "llama",
+    mistral: "mistral",
+    mixtral: "mixtral",
+    qwen2: "qwen2",
+    qwen3: "qwen3",
+    qwen3_moe: "qwen3_moe qwen3moe",
+    qwen3_5: "qwen3_5 qwen3_5_text qwen3_5_moe qwen3_5_moe_text qwen35 qwen35moe",
+    qwen3_next: "qwen3_next qwen3next",
+    gemma3: "gemma3 gemma3_text",
+    phi3: "phi3",
+    gpt2: "gpt2",
+    bert: "bert",
+    rwkv4: "rwkv4",
+    rwkv7: "rwkv7",
 }
+ARCHITECTURES = {name: family for family, names in _FAMILIES.items() for name in names.split()}
 
 
-def describe(checkpoint: Checkpoint) -> Network:
+def describe(checkpoint: Checkpoint, graph: Graph) -> Pooling:
+    """Build a model's whole graph, which checks every setting and shape but reads no matrix."""
     if checkpoint.architecture not in ARCHITECTURES:
         raise UnsupportedModel(
             f"The architecture {checkpoint.architecture!r} is not supported by sayso's kernels."
         )
-    settings = Settings(checkpoint)
-    network = ARCHITECTURES[checkpoint.architecture](checkpoint, settings).network()
-    network = replace(network, pooling=read_pooling(checkpoint, settings))
-    settings.refuse_unread()
-    return network
+    model = Module(graph, Settings(checkpoint), Weights(checkpoint.tensors))
+    model.settings.refuse_quantization()
+    try:
+        ARCHITECTURES[checkpoint.architecture](model)
+    except ValueError as error:
+        raise UnsupportedModel(f"This model's shape is not supported: {error}.") from error
+    pooling = read_pooling(checkpoint, model.settings)
+    model.settings.refuse_unread()
+    model.weights.refuse_unread()
+    return pooling

@@ -1,38 +1,42 @@
-"""RWKV-4: each channel keeps a decaying, weighted mean of the values that it has seen."""
+"""RWKV-4: each channel keeps a decaying, weighted mean of the values that it has seen.
+
+Its files have no config, so the tensors tell the shape.
+"""
 
 import numpy as np
 
 from sayso._kernels import Activation, Recurrent
-from sayso.models.rwkv import Rwkv
+from sayso.models.graph import NO_LIMIT, Buffer, add_to
+from sayso.models.layers.embedding import embed, unembed
+from sayso.models.layers.linear import linear
+from sayso.models.layers.norm import Norm
+from sayso.models.layers.rwkv import blocks_of, channel_mix, token_shift, vectors, wkv
+from sayso.models.module import Module
 
 
-class Rwkv4(Rwkv):
-    def build_layers(self) -> None:
-        program, hidden = self.program, self.hidden
-        for_receptance, for_key, for_value, receptance, key, value, mixed = self.buffers(7)
-        inner = program.buffer(self.inner)
+def rwkv4(model: Module) -> None:
+    model.weights.rename({"emb": "token_embd", "head": "output"})
+    model.graph.set_context(NO_LIMIT)
+    norm = Norm(1e-5, centre=True)
 
-        def shift(block: str, letters: str, outputs: list[int]) -> None:
-            # These files give the share of the present token; the kernel takes the previous one's.
-            shares = self.vectors(*(f"{block}.time_mix_{letter}" for letter in letters))
-            program.recur(Recurrent.shift, [self.normed], outputs, 1 - shares)
+    hidden = embed(model, None, exact=True)
+    width = hidden.width
+    norm(model, "blocks.0.ln0", hidden, hidden)
+    for block in blocks_of(model):
+        att, ffn = block.at("att"), block.at("ffn")
+        shifted = _shift(att, norm(block, "ln1", hidden), "rkv")
+        names = ("receptance", "key", "value")
+        inputs = [linear(att, name, shifted[name[0]], width) for name in names]
+        decay, bonus = -np.exp(att.vector("time_decay", width)), att.vector("time_first", width)
+        wkv(att, Recurrent.wkv4, inputs, np.concatenate([decay, bonus]), add_to(hidden))
 
-        for layer in range(self.layers):
-            att, ffn = f"blocks.{layer}.att", f"blocks.{layer}.ffn"
-            self.normalize(f"blocks.{layer}.ln1", self.normed)
-            shift(att, "rkv", [for_receptance, for_key, for_value])
-            program.project(for_receptance, receptance, self.matrix(f"{att}.receptance"))
-            program.project(for_key, key, self.matrix(f"{att}.key"))
-            program.project(for_value, value, self.matrix(f"{att}.value"))
-            decay = -np.exp(self.vectors(f"{att}.time_decay"))
-            parameters = np.concatenate([decay, self.vectors(f"{att}.time_first")])
-            program.recur(Recurrent.wkv4, [receptance, key, value], [mixed], parameters)
-            program.project(mixed, hidden, self.matrix(f"{att}.output"), accumulate=True)
+        shifted = _shift(ffn, norm(block, "ln2", hidden), "rk")
+        gate = linear(ffn, "receptance", shifted["r"], width, Activation.sigmoid)
+        channel_mix(ffn, shifted["k"], add_to(hidden), gate)
+    unembed(model, norm(model, "ln_out", hidden))
 
-            self.normalize(f"blocks.{layer}.ln2", self.normed)
-            shift(ffn, "rk", [for_receptance, for_key])
-            gate, up = self.matrix(f"{ffn}.receptance"), self.matrix(f"{ffn}.key", self.inner)
-            program.project(for_receptance, receptance, gate, None, Activation.sigmoid)
-            program.project(for_key, inner, up, None, Activation.relu_squared)
-            down = self.matrix(f"{ffn}.value", inputs=self.inner)
-            program.project(inner, hidden, down, gate=receptance, accumulate=True)
+
+def _shift(module: Module, source: Buffer, letters: str) -> dict[str, Buffer]:
+    """These files give the share of the present token, not of the one before."""
+    shares = vectors(module, source.width, *(f"time_mix_{letter}" for letter in letters))
+    return token_shift(module, source, letters, 1 - shares)

@@ -12,6 +12,8 @@ Value = TypeVar("Value")
 _DESCRIPTIVE = {
     "vocab_size",
     "feed_forward_length",
+    "expert_feed_forward_length",
+    "expert_shared_feed_forward_length",
     "attention.value_length",
     "rope.scaling.finetuned",
     "rope.scaling.original_context_length",
@@ -89,6 +91,24 @@ class Settings:
             raise UnsupportedModel(f"{self._name(config, gguf)} = {value!r} is not supported.")
         return options[value]
 
+    def each_layer(
+        self,
+        options: Mapping[Any, Value],
+        by_rule: list[Value],
+        config: str | None = "layer_types",
+        gguf: str | None = None,
+    ) -> list[Value]:
+        """Newer files list each layer's kind, which overrides any rule."""
+        if (kinds := self.get(config, gguf)) is None:
+            return by_rule
+        name, further = self._name(config, gguf), self.size(None, "nextn_predict_layers")
+        if not isinstance(kinds, list) or len(kinds) != len(by_rule) + further:
+            raise ModelError(f"The model's {name} does not have one entry for each layer.")
+        for kind in kinds:
+            if isinstance(kind, list | dict) or kind not in options:
+                raise UnsupportedModel(f"The layer type {kind!r} in {name} is not supported.")
+        return [options[kind] for kind in kinds[: len(by_rule)]]
+
     def require(self, config: str | None, gguf: str | None, *allowed: Any) -> None:
         """Refuse a setting that would change the maths in a way that we do not implement."""
         self.choose(config, gguf, dict.fromkeys(allowed), allowed[0])
@@ -100,7 +120,9 @@ class Settings:
                 # A count or size of 0 means "none", but false may turn off something that we do.
                 if (value := self._values[key]) != 0 or value is False:
                     raise UnsupportedModel(f"{key} = {value!r} is not supported.")
-        elif self.get("quantization_config") is not None:
+
+    def refuse_quantization(self) -> None:
+        if self.get("quantization_config") is not None:
             method = self.get("quantization_config.quant_method")
             raise UnsupportedModel(f"Weights quantized with {method} are not supported; GGUF is.")
 

@@ -1,96 +1,91 @@
-"""Models on our own kernels: transformers with paged KV memory, and RWKV with state snapshots."""
+"""Models on our own kernels."""
 
 import math
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 
-from sayso._kernels import PAGE_TOKENS, Processor, Program
-from sayso.errors import ModelError, UnsupportedModel
-from sayso.models.network import Builder, Network
-from sayso.runtimes.pages import PagePool
-from sayso.runtimes.pooled import PooledRuntime
+from sayso import _kernels
+from sayso.cache.cache import PrefixCache
+from sayso.cache.layout import Layout
+from sayso.cache.sequence import SequenceCache
+from sayso.models.graph import Graph
 from sayso.runtimes.protocol import Feed, Rows, Traits
-from sayso.runtimes.snapshots import StatePool
 
 _MAX_ROWS = 384
 _MAX_LOGITS = 96
-_MAX_SEQUENCES = 64
-_DEFAULT_KV_BYTES = 2 << 30
+MAX_SEQUENCES = 64
 
 
-class NativeRuntime(PooledRuntime):
-    def __init__(
-        self,
-        network: Network,
-        processor: Processor,
-        *,
-        context_size: int,
-        quantize: bool,
-        kv_bytes: int | None,
-        boundaries: Collection[int],
-    ) -> None:
+def cache_layout(graph: Graph) -> Layout:
+    return Layout(*graph.program.cache_layout(), page_tokens=_kernels.PAGE_TOKENS)
+
+
+def max_rows(graph: Graph) -> int:
+    """An encoder computes a whole text in one step."""
+    return _MAX_ROWS if graph.causal else max(_MAX_ROWS, graph.context_size)
+
+
+def scratch_bytes(graph: Graph) -> int:
+    outputs = sum(math.prod(shape) for shape in _output_shapes(graph))
+    return graph.program.scratch_bytes(max_rows(graph)) + 4 * outputs
+
+
+def _output_shapes(graph: Graph) -> list[tuple[int, int]]:
+    """Of the logits and of the states."""
+    padded_vocabulary = graph.vocabulary_size + -graph.vocabulary_size % 32
+    return [(_MAX_LOGITS * graph.causal, padded_vocabulary), (max_rows(graph), graph.width)]
+
+
+class NativeRuntime:
+    def __init__(self, graph: Graph, cache_bytes: int, boundaries: Collection[int]) -> None:
+        """The graph's matrices have been read."""
+        layout = cache_layout(graph)
+        self._has_state = layout.state_blocks > 0
         self.traits = Traits(
-            context_size=context_size,
-            vocabulary_size=network.vocabulary_size,
-            max_rows=_MAX_ROWS if network.causal else max(_MAX_ROWS, context_size),
+            context_size=graph.context_size,
+            vocabulary_size=graph.vocabulary_size,
+            max_rows=max_rows(graph),
             max_logits=_MAX_LOGITS,
-            max_sequences=_MAX_SEQUENCES,
+            max_sequences=MAX_SEQUENCES,
             exact=True,
-            takes_drafts=not network.is_recurrent,
-            causal=network.causal,
-            cost_doubles_at=math.inf if network.is_recurrent else 1500,
+            max_drafts=_kernels.MAX_DRAFTS if self._has_state else _MAX_LOGITS,
+            causal=graph.causal,
+            cost_doubles_at=1500 if layout.page_blocks or layout.window_blocks else math.inf,
         )
-        self._program = Program(processor, self.traits.max_rows, network.causal)
-        try:
-            network.build(Builder(self._program, quantize, context_size))
-        except ValueError as error:
-            raise UnsupportedModel(f"This model's shape is not supported: {error}.") from error
-        network.weights.refuse_unread()
-
-        one_sequence = 1 if network.is_recurrent else -(-context_size // PAGE_TOKENS)
-        pages = _page_count(self._program.page_bytes, one_sequence, kv_bytes)
-        self._program.allocate_pages(pages)
-        copy = self._program.copy_page
-        super().__init__(
-            StatePool(pages, copy, boundaries)
-            if network.is_recurrent
-            else PagePool(pages, PAGE_TOKENS, copy)
+        self._program, blocks = graph.program, cache_bytes // layout.block_bytes
+        self._program.allocate(self.traits.max_rows, blocks)
+        self.cache = PrefixCache(
+            layout, blocks, self._program.copy_blocks, max_rows(graph), boundaries, graph.causal
         )
-        padded_vocabulary = network.vocabulary_size + -network.vocabulary_size % 32
-        self._logits = np.empty((_MAX_LOGITS, padded_vocabulary), np.float32)
-        self._states = np.empty((self.traits.max_rows, network.width), np.float32)
+        self._logits, self._states = (
+            np.empty(shape, np.float32) for shape in _output_shapes(graph)
+        )
+        self._drafts: dict[SequenceCache, tuple[int, int]] = {}  # a feed's number, and their start
 
-    def step(self, feeds: Sequence[Feed]) -> list[Rows]:
-        batch, outputs, snapshots = [], [], []
-        row = logits = states = 0
-        for feed in feeds:
-            memory: Any = feed.memory
-            for after, page in self._pool.snapshots(memory, len(feed.tokens)):
-                snapshots.append((row + after - 1, page))
-            row += len(feed.tokens)
-            batch.append((feed.tokens, len(memory.tokens), memory.pages, feed.outputs, feed.states))
-            memory.tokens += feed.tokens
-            if feed.states:
-                outputs.append(self._states[states : states + feed.outputs])
-                states += feed.outputs
+    def step(self, feeds: Sequence[Feed[SequenceCache]]) -> list[Rows]:
+        batch, outputs = [], []
+        logits = states = 0
+        for number, (sequence, tokens, count, wants_states, drafts) in enumerate(feeds):
+            start = sequence.length
+            checkpoints = self.cache.extend(sequence, tokens, drafts)
+            blocks = sequence.blocks
+            where = blocks.pages, blocks.window, blocks.window_start, blocks.state
+            batch.append(
+                _kernels.Feed(tokens, start, count, wants_states, drafts, *where, checkpoints)
+            )
+            if drafts and self._has_state:
+                self._drafts[sequence] = number, sequence.length - drafts
+            if wants_states:
+                outputs.append(self._states[states : states + count])
+                states += count
             else:
-                rows = self._logits[logits : logits + feed.outputs, : self.traits.vocabulary_size]
-                outputs.append(rows)
-                logits += feed.outputs
-        self._program.run(batch, self._logits, self._states, snapshots)
+                outputs.append(self._logits[logits : logits + count, : self.traits.vocabulary_size])
+                logits += count
+        self._program.run(batch, self._logits, self._states)
         return outputs
 
-
-def _page_count(page_bytes: int, one_sequence: int, kv_bytes: int | None) -> int:
-    if kv_bytes is None:
-        return max(
-            one_sequence, min(_DEFAULT_KV_BYTES // page_bytes, 4 * _MAX_SEQUENCES * one_sequence)
-        )
-    if kv_bytes < one_sequence * page_bytes:
-        raise ModelError(
-            f"One full context needs {one_sequence * page_bytes / 2**20:.1f} MiB of KV memory: "
-            "allow more, or lower the context size."
-        )
-    return kv_bytes // page_bytes
+    def commit(self, sequence: SequenceCache, length: int) -> None:
+        if drafts := self._drafts.pop(sequence, None):
+            self._program.accept(drafts[0], length - drafts[1])
+        self.cache.commit(sequence, length)

@@ -1,8 +1,7 @@
-"""The choice of instruction set and threads."""
+"""The choice of instruction set, and the threads that run it."""
 
 import os
 from functools import cache
-from pathlib import Path
 
 from sayso._kernels import Processor, instruction_sets
 from sayso.errors import SaysoError
@@ -14,19 +13,6 @@ def instruction_set() -> str:
     if chosen not in supported:
         raise SaysoError(f"SAYSO_ISA is {chosen}, but this machine runs: {', '.join(supported)}.")
     return chosen
-
-
-def default_threads() -> int:
-    """One for each core that we may use: a second thread on a core only competes with the first."""
-    if not hasattr(os, "sched_getaffinity"):
-        return os.cpu_count() or 1
-    cores = set()
-    for cpu in os.sched_getaffinity(0):
-        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
-        cores.add(siblings.read_text() if siblings.exists() else cpu)
-    quota = Path("/sys/fs/cgroup/cpu.max")
-    allowed, period = quota.read_text().split() if quota.exists() else ("max", "")
-    return len(cores) if allowed == "max" else max(1, min(len(cores), int(allowed) // int(period)))
 
 
 @cache

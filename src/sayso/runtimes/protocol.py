@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,62 +14,75 @@ Rows = NDArray[np.float32]
 class Traits:
     context_size: int
     vocabulary_size: int
-    max_rows: int  # in one step
+    max_rows: int  # a row is one token of a step
     max_logits: int  # rows of logits in one step
     max_sequences: int  # open at once
     exact: bool  # whether a row's result is independent of the rest of its step
-    takes_drafts: bool = True
+    max_drafts: int = 96  # in one step
     cheapest_row: float = 0.05  # the least that a drafted row adds to a step, as a share of it
     largest_guessing_batch: int = 12  # beyond it, no row is cheap enough for a mere guess
-    polite_seconds: float = 0.12  # of prefill in one step, while others are decoding
+    prefill_seconds: float = 0.12  # of prefill in one step, while others are decoding
     causal: bool = True  # if not, a sequence must be computed in one step
     cost_doubles_at: float = 1500  # the position at which a row costs twice what the first does
 
 
-class Memory(Protocol):
-    """What a runtime remembers of one sequence."""
+class Cached(Protocol):
+    """What a runtime's cache has of one sequence."""
 
     @property
     def length(self) -> int:
         """The number of tokens computed."""
 
 
-class Feed(NamedTuple):
-    memory: Memory
+Entry = TypeVar("Entry", bound=Cached)
+
+
+class Feed(NamedTuple, Generic[Entry]):
+    """One sequence's part of a batch."""
+
+    cache: Entry
     tokens: list[int]  # those that follow the computed ones
     outputs: int  # how many of the last rows to return
     states: bool = False  # return final hidden states instead of logits
+    drafts: int = 0  # how many of the last tokens are guesses, which `commit` may take back
 
 
-Kept = TypeVar("Kept", bound=Memory)
-
-
-class Runtime(Protocol[Kept]):
-    """Called from the engine's thread only. Sequences with different salts share nothing."""
-
-    @property
-    def traits(self) -> Traits: ...
+class Cache(Protocol[Entry]):
+    """Sequences with different salts share nothing."""
 
     def cached(self, tokens: Sequence[int], salt: str) -> int:
         """How many of these tokens `open` could reuse now.
 
-        It is asked for a sequence that is about to open, which a runtime may prepare for.
+        It is asked for a sequence that is about to open, which a cache may prepare for.
         """
 
-    def open(self, tokens: Sequence[int], reusable: int, salt: str) -> Kept | None:
+    def open(self, tokens: Sequence[int], reusable: int, salt: str) -> Entry | None:
         """Reuse at most `reusable` tokens and reserve room for the rest, or return None."""
 
-    def reserve(self, memory: Kept, length: int) -> bool:
+    def reserve(self, sequence: Entry, length: int) -> bool:
         """Make room for this many tokens. It cannot fail for a sequence that is alone."""
 
-    def step(self, feeds: Sequence[Feed]) -> list[Rows]:
-        """Compute every feed. The rows returned are valid until the next step."""
-
-    def commit(self, memory: Kept, length: int) -> None:
-        """Forget the last step's tokens from `length` on, and offer the others for reuse."""
-
-    def close(self, memory: Kept) -> None:
+    def close(self, sequence: Entry) -> None:
         """What was committed stays available for reuse until its room is needed."""
 
+    def forget(self, salt: str) -> None:
+        """Drop what closed sequences have left under this salt."""
+
     def usage(self) -> float:
-        """The share of memory that open sequences hold, from 0 to 1."""
+        """The share of the cache that open sequences hold, from 0 to 1."""
+
+
+class Runtime(Protocol[Entry]):
+    """Called from the engine's thread only."""
+
+    @property
+    def traits(self) -> Traits: ...
+
+    @property
+    def cache(self) -> Cache[Entry]: ...
+
+    def step(self, feeds: Sequence[Feed[Entry]]) -> list[Rows]:
+        """Compute every feed. The rows returned are valid until the next step."""
+
+    def commit(self, sequence: Entry, length: int) -> None:
+        """Forget the last step's drafts from `length` on, and offer the rest for reuse."""

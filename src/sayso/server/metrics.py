@@ -59,7 +59,7 @@ class Metrics:
             engine.on_gap = gaps.labels(model.name).observe
             running.labels(model.name).set_function(engine.count_running)
             waiting.labels(model.name).set_function(engine.count_waiting)
-            usage.labels(model.name).set_function(engine.runtime.usage)
+            usage.labels(model.name).set_function(engine.runtime.cache.usage)
 
     def record(self, report: Report, preparing_seconds: float) -> None:
         for kind, counter in self._tokens.items():

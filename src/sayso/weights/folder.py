@@ -1,16 +1,14 @@
 """Models as transformers saves them: config.json beside one or more safetensors files."""
 
 import json
-import math
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from sayso.errors import ModelError
-from sayso.weights.checkpoint import FLOAT_TYPES, Checkpoint, Tensor
+from sayso.weights.checkpoint import Checkpoint
+from sayso.weights.tensor import Tensor, stored
 
 
 def read_json(path: Path, kind: type[dict[str, Any]] | type[list[Any]] = dict) -> Any:
@@ -52,23 +50,18 @@ def _weight_files(folder: Path) -> list[Path]:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    """The library checks the file. We read the rows, so as never to hold a whole tensor."""
     try:
-        file: Any = safe_open(path, "numpy", backend="pread")
+        with safe_open(path, "numpy", backend="pread"), path.open("rb") as file:
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            start = file.tell()
     except FileNotFoundError:
         raise ModelError(f"{path} is missing.") from None
     except (SafetensorError, OSError) as error:
         raise ModelError(f"{path} is cut off or damaged ({error}): download it again.") from error
-    return {name: _describe(file, name) for name in file.offset_keys()}
-
-
-def _describe(file: Any, name: str) -> Tensor:
-    def read() -> NDArray[np.uint8]:
-        # This teaches NumPy bfloat16. It takes most of a second, which GGUF files need not wait.
-        import ml_dtypes  # noqa: F401
-
-        return np.asarray(file.get_tensor(name)).reshape(-1).view(np.uint8)
-
-    view = file.get_slice(name)
-    type, shape = view.get_dtype(), tuple(view.get_shape())
-    item_size = np.dtype(FLOAT_TYPES.get(type, np.uint8)).itemsize
-    return Tensor(name, type, shape, math.prod(shape) * item_size, read)
+    tensors = {}
+    for name, entry in header.items():
+        if name != "__metadata__":
+            (first, end), shape = entry["data_offsets"], tuple(entry["shape"])
+            tensors[name] = stored(path, start + first, end - first, name, entry["dtype"], shape)
+    return tensors

@@ -7,11 +7,9 @@ import struct
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from sayso.errors import ModelError
-from sayso.weights.checkpoint import Checkpoint, Tensor
+from sayso.weights.checkpoint import Checkpoint
+from sayso.weights.tensor import Tensor, stored
 
 PART_NAME = re.compile(r"(?P<stem>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})\.gguf")
 
@@ -184,14 +182,5 @@ def _parse(path: Path, data: mmap.mmap) -> tuple[dict[str, Any], dict[str, Tenso
         following = offset + size + -size % alignment if size else None
         if start + offset + size > len(data):
             raise EOFError
-        tensors[name] = _mapped(path, name, storage.name, shape, start + offset, size)
+        tensors[name] = stored(path, start + offset, size, name, storage.name, shape)
     return metadata, tensors
-
-
-def _mapped(
-    path: Path, name: str, type: str, shape: tuple[int, ...], offset: int, size: int
-) -> Tensor:
-    def read() -> NDArray[np.uint8]:
-        return np.memmap(path, np.uint8, "r", offset, size)
-
-    return Tensor(name, type, shape, size, read)

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sayso.errors import ModelError
-from sayso.weights.checkpoint import Checkpoint, Tensor
+from sayso.weights.checkpoint import Checkpoint
+from sayso.weights.tensor import Tensor
 
 _FIRST_TO_HAVE = {7: ["r_k"], 6: ["time_mix_x", "time_maa_x"], 5: ["ln_x.weight"]}
 

@@ -33,7 +33,7 @@ async def properties(call: Call, body: None) -> Json:
             | dict.fromkeys(("stream", "timings_per_token"), False),
         },
         "n_ctx": model.traits.context_size,  # KoboldCpp's place for it
-        "total_slots": model.engine.places,
+        "total_slots": model.engine.slots,
         "model_alias": model.name,
         "model_path": model.name,
         "chat_template": model.chat.source or "",
@@ -53,7 +53,7 @@ async def slots(call: Call, body: None) -> list[Json]:
     """One entry for each place in the batch, with counts and never any text."""
     model = call.catalog.find(call.query.get("model"))
     running = model.engine.running()
-    if call.query.get("fail_on_no_slot") and len(running) >= model.engine.places:
+    if call.query.get("fail_on_no_slot") and len(running) >= model.engine.slots:
         raise RequestError("No slot is free.", status=503)
     entries: list[Json] = [
         {
@@ -62,7 +62,7 @@ async def slots(call: Call, body: None) -> list[Json]:
             "speculative": model.engine.speculates,
             "is_processing": id < len(running),
         }
-        for id in range(model.engine.places)
+        for id in range(model.engine.slots)
     ]
     for entry, task in zip(entries, running, strict=False):
         reused = task.job.reused[task.index // task.request.n]

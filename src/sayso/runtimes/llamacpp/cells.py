@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from sayso.runtimes.prefixes import common_prefix
+from sayso.cache.prefixes import common_prefix
 
 # An idle sequence is taken over, instead of copied, if that drops fewer tokens than this.
 _WORTH_KEEPING = 8
@@ -20,10 +20,10 @@ class Sequences(Protocol):
 
 
 @dataclass(eq=False, slots=True)
-class CellMemory:
+class CellSequence:
     salt: str
     tokens: list[int]  # computed
-    pages: list[int]  # the one id that libllama knows it by
+    id: int  # by which libllama knows it
     cells: list[int]  # our own numbers for its cells, reserved ones included
 
     @property
@@ -40,22 +40,21 @@ class CellPool:
         self._users = np.zeros(cells, np.int32)
         self._free_cells = list(range(cells))
         self._free_ids = list(reversed(range(sequences)))
-        self._open: list[CellMemory] = []
-        self._idle: OrderedDict[CellMemory, None] = OrderedDict()
+        self._open: list[CellSequence] = []
+        self._idle: OrderedDict[CellSequence, None] = OrderedDict()
 
-    @property
-    def available(self) -> int:
-        return self.size - len({cell for memory in list(self._open) for cell in memory.cells})
+    def usage(self) -> float:
+        return len({cell for sequence in list(self._open) for cell in sequence.cells}) / self.size
 
     def cached(self, tokens: Sequence[int], salt: str) -> int:
         return self._closest(list(tokens), salt)[1]
 
-    def open(self, tokens: Sequence[int], reusable: int, salt: str) -> CellMemory | None:
+    def open(self, tokens: Sequence[int], reusable: int, salt: str) -> CellSequence | None:
         source, length = self._closest(list(tokens[:reusable]), salt)
         shared = source.cells[:length] if source else []
         needed = len(tokens) - length
         if needed > len(self._free_cells):
-            held = {cell for memory in self._open for cell in memory.cells}.union(shared)
+            held = {cell for sequence in self._open for cell in sequence.cells}.union(shared)
             if needed > self.size - len(held):
                 return None
         is_idle = source in self._idle
@@ -65,62 +64,72 @@ class CellPool:
             and (source.length < length + _WORTH_KEEPING or not self._spare_id(source))
         ):
             del self._idle[source]
-            memory = source
-            self._cut(memory, length)
+            sequence = source
+            self._cut(sequence, length)
         elif self._spare_id(source):
-            memory = CellMemory(salt, list(tokens[:length]), [self._free_ids.pop()], shared)
+            sequence = CellSequence(salt, list(tokens[:length]), self._free_ids.pop(), shared)
             if source:
-                self._library.copy(source.pages[0], memory.pages[0], length)
+                self._library.copy(source.id, sequence.id, length)
                 self._users[shared] += 1
         else:
             return None
-        self._open.append(memory)
-        self.reserve(memory, len(tokens))
-        return memory
+        self._open.append(sequence)
+        self.reserve(sequence, len(tokens))
+        return sequence
 
-    def reserve(self, memory: CellMemory, length: int) -> bool:
-        missing = length - len(memory.cells)
+    def reserve(self, sequence: CellSequence, length: int) -> bool:
+        missing = length - len(sequence.cells)
         while missing > len(self._free_cells):
             if not self._idle:
                 return False
             self._evict(next(iter(self._idle)))
         for _ in range(missing):
-            memory.cells.append(self._free_cells.pop())
-            self._users[memory.cells[-1]] = 1
+            sequence.cells.append(self._free_cells.pop())
+            self._users[sequence.cells[-1]] = 1
         return True
 
-    def snapshots(self, memory: CellMemory, count: int) -> list[tuple[int, int]]:
+    def extend(
+        self, sequence: CellSequence, tokens: list[int], drafts: int
+    ) -> list[tuple[int, list[int]]]:
+        sequence.tokens += tokens
         return []
 
-    def commit(self, memory: CellMemory, length: int) -> None:
-        if length < memory.length:
-            self._cut(memory, length)
+    def commit(self, sequence: CellSequence, length: int) -> None:
+        if length < sequence.length:
+            self._cut(sequence, length)
 
-    def close(self, memory: CellMemory) -> None:
-        self._open.remove(memory)
-        self._cut(memory, memory.length)
-        self._idle[memory] = None
+    def close(self, sequence: CellSequence) -> None:
+        self._open.remove(sequence)
+        self._cut(sequence, sequence.length)
+        self._idle[sequence] = None
 
-    def _closest(self, tokens: list[int], salt: str) -> tuple[CellMemory | None, int]:
+    def forget(self, salt: str) -> None:
+        for sequence in [idle for idle in self._idle if idle.salt == salt]:
+            self._evict(sequence)
+
+    def _closest(self, tokens: list[int], salt: str) -> tuple[CellSequence | None, int]:
         best, longest = None, 0
-        for memory in (*self._idle, *self._open):
-            if memory.salt == salt and (length := common_prefix(memory.tokens, tokens)) > longest:
-                best, longest = memory, length
+        for sequence in (*self._idle, *self._open):
+            if (
+                sequence.salt == salt
+                and (length := common_prefix(sequence.tokens, tokens)) > longest
+            ):
+                best, longest = sequence, length
         return best, longest
 
-    def _spare_id(self, keep: CellMemory | None) -> bool:
+    def _spare_id(self, keep: CellSequence | None) -> bool:
         if not self._free_ids and (oldest := next((m for m in self._idle if m is not keep), None)):
             self._evict(oldest)
         return bool(self._free_ids)
 
-    def _cut(self, memory: CellMemory, length: int) -> None:
-        self._library.truncate(memory.pages[0], length)
-        dropped = np.array(memory.cells[length:], np.intp)
-        del memory.tokens[length:], memory.cells[length:]
+    def _cut(self, sequence: CellSequence, length: int) -> None:
+        self._library.truncate(sequence.id, length)
+        dropped = np.array(sequence.cells[length:], np.intp)
+        del sequence.tokens[length:], sequence.cells[length:]
         self._users[dropped] -= 1
         self._free_cells += dropped[self._users[dropped] == 0].tolist()
 
-    def _evict(self, memory: CellMemory) -> None:
-        del self._idle[memory]
-        self._cut(memory, 0)
-        self._free_ids.append(memory.pages[0])
+    def _evict(self, sequence: CellSequence) -> None:
+        del self._idle[sequence]
+        self._cut(sequence, 0)
+        self._free_ids.append(sequence.id)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from sayso.cache.cache import PrefixCache
+from sayso.cache.layout import Layout
 from sayso.errors import ModelError
-from sayso.runtimes.llamacpp.cells import CellPool
+from sayso.runtimes.llamacpp.cells import CellPool, CellSequence
 from sayso.runtimes.llamacpp.library import LlamaContext, LlamaModel, Run
-from sayso.runtimes.pooled import PooledRuntime
 from sayso.runtimes.protocol import Feed, Rows, Traits
-from sayso.runtimes.snapshots import StatePool
 
 _MAX_ROWS = 512
 _SEQUENCES = 32
@@ -22,7 +22,7 @@ _HYBRID_STATES = 8  # each may fill a context of its own
 _WORTH_A_CALL = 16  # tokens
 
 
-class LlamaCppRuntime(PooledRuntime):
+class LlamaCppRuntime:
     def __init__(
         self,
         model: LlamaModel,
@@ -53,29 +53,31 @@ class LlamaCppRuntime(PooledRuntime):
             max_rows=max_rows,
             threads=threads,
         )
-        super().__init__(
-            StatePool(sequences, context.copy, boundaries)
+        # A sequence of libllama's that has a state is copied whole, so it counts as one block.
+        self.cache: Any = (
+            PrefixCache(Layout(1, state_blocks=1), sequences, self._copy, max_rows, boundaries)
             if model.has_state
             else CellPool(cells, sequences, context)
         )
+        self.commit = self.cache.commit
         self.traits = Traits(
             context_size=context_size,
             vocabulary_size=model.vocabulary_size,
             max_rows=max_rows,
             max_logits=96,
-            # A quarter of the states are left for snapshots.
+            # A quarter of the states are left for checkpoints.
             max_sequences=sequences - sequences // 4 * model.has_state,
             exact=False,
-            takes_drafts=not model.has_state,
+            max_drafts=0 if model.has_state else 96,
             cheapest_row=0.6,  # it also rebuilds its graph whenever the number of rows changes
             largest_guessing_batch=1,  # see _calls
-            polite_seconds=0.6,  # its small batches are slow, and share nothing with prefill
+            prefill_seconds=0.6,  # its small batches are slow, and share nothing with prefill
             causal=causal,
             cost_doubles_at=math.inf if model.is_recurrent else 1500,
         )
 
-    def step(self, feeds: Sequence[Feed]) -> list[Rows]:
-        """A state can only be copied between calls, so a snapshot divides its feed in two."""
+    def step(self, feeds: Sequence[Feed[Any]]) -> list[Rows]:
+        """A state can only be copied between calls, so a checkpoint divides its feed in two."""
         parts: list[list[tuple[Run, int | None]]] = [self._divide(feed) for feed in feeds]
         outputs: list[list[Rows]] = [[] for _ in feeds]
         for turn in range(max(map(len, parts))):
@@ -84,28 +86,32 @@ class LlamaCppRuntime(PooledRuntime):
                 results = self._context.compute([due[n][0] for n in members], states)
                 for n, rows in zip(members, results, strict=True):
                     outputs[n].append(rows)
-                    run, snapshot = due[n]
-                    if snapshot is not None:
-                        self._context.copy(run.sequence, snapshot)
+                    run, checkpoint = due[n]
+                    if checkpoint is not None:
+                        self._context.copy(run.sequence, checkpoint)
         return [rows[0] if len(rows) == 1 else np.concatenate(rows) for rows in outputs]
 
-    def _divide(self, feed: Feed) -> list[tuple[Run, int | None]]:
-        memory: Any = feed.memory
-        sequence, start, count = memory.pages[0], memory.length, len(feed.tokens)
+    def _copy(self, sources: list[int], targets: list[int]) -> None:
+        self._context.copy(sources[0], targets[0])
+
+    def _divide(self, feed: Feed[Any]) -> list[tuple[Run, int | None]]:
+        cached, start, count = feed.cache, feed.cache.length, len(feed.tokens)
+        sequence = cached.id if isinstance(cached, CellSequence) else cached.blocks.state[0]
         if start == 0:
             self._context.truncate(sequence, 0)
-        snapshots: dict[int, int | None] = dict(self._pool.snapshots(memory, count))
-        snapshots.setdefault(count, None)
-        memory.tokens += feed.tokens
+        checkpoints: dict[int, int | None] = {
+            after: slot for after, [slot] in self.cache.extend(cached, feed.tokens, feed.drafts)
+        }
+        checkpoints.setdefault(count, None)
         parts, done = [], 0
-        for end, slot in snapshots.items():
+        for end, slot in checkpoints.items():
             outputs = max(0, end - max(done, count - feed.outputs))
             parts.append((Run(sequence, start + done, feed.tokens[done:end], outputs), slot))
             done = end
         return parts
 
 
-def _calls(feeds: Sequence[Feed], runs: dict[int, Run]) -> list[tuple[bool, list[int]]]:
+def _calls(feeds: Sequence[Feed[Any]], runs: dict[int, Run]) -> list[tuple[bool, list[int]]]:
     """Which feeds go together, and whether they want states.
 
     Unless a call's runs have one length, libllama has each attend over the cells of them all.

@@ -1,4 +1,4 @@
-#include "program/pool.h"
+#include "threads/pool.h"
 
 namespace sayso {
 namespace {

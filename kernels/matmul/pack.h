@@ -1,7 +1,7 @@
 // Moving a file's rows into panels. Quantized weights keep their codes and scales exactly.
 #pragma once
 
-#include "ops/formats.h"
+#include "matmul/formats.h"
 
 namespace sayso::SAYSO_ISA {
 

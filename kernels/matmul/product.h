@@ -2,7 +2,7 @@
 // value does not depend on how many rows share the tile.
 #pragma once
 
-#include "ops/formats.h"
+#include "matmul/formats.h"
 #include "ops/rows.h"
 
 namespace sayso::SAYSO_ISA {
@@ -10,9 +10,8 @@ namespace sayso::SAYSO_ISA {
 struct Tile {
     const uint8_t* strip;
     int inputs;
-    const float* values;
-    const Block* blocks;
-    float* out;  // [row][kBlockSize]
+    const void* rows[kTileRows];  // blocks for quantized weights, otherwise floats
+    float* out;                   // [row][kBlockSize]
     // Weights to fetch meanwhile, and how many of their bytes for each block.
     const uint8_t* ahead;
     int ahead_step;
@@ -53,11 +52,12 @@ SAYSO_INLINE void add_quantized_block(const Tile& tile, int index, Floats (&sums
     constexpr bool affine = Type::scaling == Scaling::affine;
     constexpr int parts = Type::scaling == Scaling::halves ? 2 : 1;
     const int block = unsigned(index) % Type::blocks;
-    const size_t row_blocks = tile.inputs / kBlockSize;
     const auto group = [&](int p) {
         return group_in<Type>(tile.strip, unsigned(index) / Type::blocks, p);
     };
-    const auto input = [&](int r) -> const Block& { return tile.blocks[r * row_blocks + index]; };
+    const auto input = [&](int r) -> const Block& {
+        return static_cast<const Block*>(tile.rows[r])[index];
+    };
 
     SAYSO_UNROLL
     for (int part = 0; part < parts; ++part) {
@@ -109,16 +109,17 @@ SAYSO_INLINE void add_float_block(const Tile& tile, int index, Floats (&sums)[R]
             SAYSO_UNROLL
             for (int r = 0; r < R; ++r)
                 sums[r][p] =
-                    fma(weights, splat(tile.values[size_t(r) * tile.inputs + i]), sums[r][p]);
+                    fma(weights, splat(static_cast<const float*>(tile.rows[r])[i]), sums[r][p]);
         }
     }
 }
 
 template <class Type, int R>
-__attribute__((noinline)) void multiply_tile(const Tile tile, int rows) {
+__attribute__((noinline)) void multiply_tile(const Tile& given, int rows) {
     if constexpr (R > 1) {
-        if (rows < R) return multiply_tile<Type, R - 1>(tile, rows);
+        if (rows < R) return multiply_tile<Type, R - 1>(given, rows);
     }
+    const Tile tile = given;  // a copy, which no store can alias
     Floats sums[R][kTilePanels] = {};
     for (int index = 0; index < tile.inputs / kBlockSize; ++index) {
         fetch_ahead(tile, index);
@@ -137,7 +138,7 @@ __attribute__((noinline)) void multiply_tile(const Tile tile, int rows) {
 
 // One unit of outputs for some rows. Each tile fetches its share of the weights that come next, if
 // they are given, which keeps memory busy while the tiles work from the cache.
-inline void multiply(const Matrix& matrix, int unit, const Rows& in, int first_row, int rows,
+inline void multiply(const Matrix& matrix, int unit, const Rows& in, const int* sources, int rows,
                      const uint8_t* next, float* out) {
     const int tiles = (rows + kTileRows - 1) / kTileRows;
     const int blocks = matrix.inputs / kBlockSize;
@@ -149,15 +150,21 @@ inline void multiply(const Matrix& matrix, int unit, const Rows& in, int first_r
             strip + 1 < kUnitStrips || !next ? strips + (strip + 1) * bytes : next;
         for (int t = 0, row = 0; t < tiles; ++t) {
             const int height = (rows - row) / (tiles - t);
-            const Tile tile{strips + strip * bytes,
-                            matrix.inputs,
-                            in.values ? row_of(in, first_row + row) : nullptr,
-                            in.blocks ? blocks_of(in, first_row + row) : nullptr,
-                            out + row * kBlockSize + strip * kTilePanels * kLanes,
-                            ahead + size_t(t) * blocks * step,
-                            step};
+            Tile tile{strips + strip * bytes,
+                      matrix.inputs,
+                      {},
+                      out + row * kBlockSize + strip * kTilePanels * kLanes,
+                      ahead + size_t(t) * blocks * step,
+                      step};
             with_format(matrix.type, [&](auto format) {
-                multiply_tile<decltype(format), kTileRows>(tile, height);
+                using Type = decltype(format);
+                for (int r = 0; r < height; ++r) {
+                    if constexpr (is_quantized<Type>)
+                        tile.rows[r] = blocks_of(in, sources[row + r]);
+                    else
+                        tile.rows[r] = row_of(in, sources[row + r]);
+                }
+                multiply_tile<Type, kTileRows>(tile, height);
             });
             row += height;
         }

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sayso.errors import ModelError
-from sayso.models.network import Weights
+from sayso.models.graph import Graph
+from sayso.models.module import Module
 from sayso.models.settings import Settings
 
 Frequencies = NDArray[np.float64]
@@ -22,19 +23,41 @@ class Rotary:
     switches_at: int | None = None
     long_frequencies: Frequencies | None = None
 
-    def frequencies_for(self, context_size: int) -> NDArray[np.float32]:
-        is_long = self.switches_at is not None and context_size > self.switches_at
-        return np.array(self.long_frequencies if is_long else self.frequencies, np.float32)
+    def angles(self, graph: Graph) -> int:
+        """The buffer of each token's angles, which the layers that rotate alike share."""
+        is_long = self.switches_at is not None and graph.context_size > self.switches_at
+        frequencies = np.array(self.long_frequencies if is_long else self.frequencies, np.float32)
+        return graph.once(self, lambda: graph.program.rotation(frequencies, self.magnitude))
 
 
 def plain_frequencies(base: float, dimensions: int) -> Frequencies:
     return base ** -(np.arange(0, dimensions, 2) / dimensions)
 
 
-def read_rotary(
-    settings: Settings, weights: Weights, dimensions: int, layers: str = "", usual_base: float = 1e4
-) -> Rotary:
-    """`layers` names a kind of layer, for configs that give each kind its own parameters."""
+def read_rotary(model: Module, head_size: int, layers: str = "", usual_base: float = 1e4) -> Rotary:
+    """For a family that rotates whole heads.
+
+    `layers` names a kind of layer, for configs that give each kind its own parameters.
+    """
+    for group in ("", "rope_parameters.", "rope_scaling."):
+        model.settings.require(f"{group}partial_rotary_factor", None, 1)
+    if model.settings.is_gguf:
+        model.settings.require(None, "rope.dimension_count", head_size)
+    return _read(model, head_size, layers, usual_base)
+
+
+def read_partial_rotary(model: Module, head_size: int, usual_share: float) -> Rotary:
+    settings = model.settings
+    share = settings.get("partial_rotary_factor", default=usual_share)
+    share = settings.number("rope_parameters.partial_rotary_factor", None, share)
+    dimensions = settings.count(None, "rope.dimension_count", int(head_size * share))
+    if dimensions > head_size or dimensions % 2:
+        raise ModelError(f"Cannot rotate {dimensions} of a head's {head_size} dimensions.")
+    return _read(model, dimensions)
+
+
+def _read(model: Module, dimensions: int, layers: str = "", usual_base: float = 1e4) -> Rotary:
+    settings = model.settings
     # transformers 5 gathers under rope_parameters what was once spread over the config.
     gathered = f"rope_parameters.{layers}" if layers else "rope_parameters"
     gathered = gathered if settings.get(gathered) else "rope_parameters"
@@ -45,7 +68,7 @@ def read_rotary(
     base = settings.number(f"{group}.rope_theta", "rope.freq_base", usual_base)
     if base <= 1:
         raise ModelError(f"The base of the model's rotation is {base}; it must be more than 1.")
-    stretch = _Stretch(settings, weights, group, base, plain_frequencies(base, dimensions))
+    stretch = _Stretch(settings, model, group, base, plain_frequencies(base, dimensions))
     kinds = {
         **dict.fromkeys(("default", "none"), stretch.none),
         **dict.fromkeys(("longrope", "su"), stretch.longrope),
@@ -53,7 +76,7 @@ def read_rotary(
         "llama3": stretch.llama3,
         "yarn": stretch.yarn,
     }
-    implied = "longrope" if "rope_factors_long.weight" in weights else "default"
+    implied = "longrope" if "rope_factors_long.weight" in model else "default"
     older_kind = settings.get(f"{group}.type", default=implied)
     return settings.choose(f"{group}.rope_type", "rope.scaling.type", kinds, older_kind)()
 
@@ -61,14 +84,14 @@ def read_rotary(
 @dataclass(frozen=True, slots=True)
 class _Stretch:
     settings: Settings
-    weights: Weights
+    model: Module
     group: str
     base: float
     plain: Frequencies
 
     def none(self) -> Rotary:
-        if "rope_freqs.weight" in self.weights:  # how GGUF stores Llama 3's stretching
-            return Rotary(self.plain / self.weights.vector("rope_freqs.weight", len(self.plain)))
+        if "rope_freqs.weight" in self.model:  # how GGUF stores Llama 3's stretching
+            return Rotary(self.plain / self.model.vector("rope_freqs.weight", len(self.plain)))
         return Rotary(self.plain)
 
     def linear(self) -> Rotary:
@@ -108,7 +131,7 @@ class _Stretch:
 
     def _factors(self, length: str) -> NDArray[np.floating]:
         if self.settings.is_gguf:
-            return self.weights.vector(f"rope_factors_{length}.weight", len(self.plain))
+            return self.model.vector(f"rope_factors_{length}.weight", len(self.plain))
         return np.array(self.settings.numbers(f"{self.group}.{length}_factor", len(self.plain)))
 
     def _blend(self, stretched: Frequencies) -> Frequencies:

@@ -1,4 +1,4 @@
-#include "program/vocabulary.h"
+#include "program/sampling.h"
 
 #include <algorithm>
 #include <cmath>

@@ -205,7 +205,6 @@ SAYSO_INLINE auto with_format(WeightType type, Visitor visit) {
 }
 
 // The panels of one tile take turns group by group, so that a product reads a single run of memory.
-constexpr int kTilePanels = 2;
 constexpr int kUnitStrips = kBlockVectors / kTilePanels;
 
 template <class Type>

@@ -1,0 +1,54 @@
+// A product with its bias, activation, gate, residual and quantization, done while it is in cache.
+#pragma once
+
+#include "matmul/product.h"
+#include "ops/activation.h"
+
+namespace sayso::SAYSO_ISA {
+
+inline void project(const Projection& projection, const ProductTask& given) {
+    constexpr int kChunk = 8 * kTileRows;
+    const Projection p = projection;  // copies, which no store can alias
+    const ProductTask task = given;
+    const int unit = task.unit, gate_column = p.gate.values ? task.column % p.gate.stride : 0;
+    const auto biased = [&](const float* products, const float* bias, int r, int i) {
+        const Floats values = load<Floats>(products + r * kBlockSize + i);
+        return bias ? values + load<Floats>(bias + unit * kBlockSize + i) : values;
+    };
+
+    for (int row = task.first_row; row < task.end_row; row += kChunk) {
+        const int rows = lesser(kChunk, task.end_row - row);
+        int sources[kChunk], targets[kChunk];
+        for (int r = 0; r < rows; ++r) {
+            sources[r] = task.gather ? task.gather[row + r] : row + r;
+            targets[r] = task.scatter ? task.scatter[row + r] : row + r;
+            fetch_block_for_writing(p.out, targets[r], task.column);
+        }
+        alignas(64) float products[kChunk * kBlockSize], ups[kChunk * kBlockSize];
+        const uint8_t* afterwards = row + rows == task.end_row ? task.next : nullptr;
+        if (p.up.panels) {
+            const uint8_t* up = p.up.panels + unit * p.up.unit_bytes;
+            multiply(p.weight, unit, p.in, sources, rows, row == task.first_row ? up : nullptr,
+                     products);
+            multiply(p.up, unit, p.in, sources, rows, afterwards, ups);
+        } else {
+            multiply(p.weight, unit, p.in, sources, rows, afterwards, products);
+        }
+        // The activation is a loop of its own, since a shorter body lets more rows overlap.
+        for (int r = 0; r < rows; ++r) {
+            SAYSO_UNROLL
+            for (int i = 0; i < kBlockSize; i += kLanes) {
+                Floats values = activate(p.activation, biased(products, p.bias, r, i));
+                if (p.up.panels) values *= biased(ups, p.up_bias, r, i);
+                if (task.weights) values *= task.weights[row + r];
+                store(products + r * kBlockSize + i,
+                      gated(values, p.gate, targets[r], gate_column + i));
+            }
+        }
+        for (int r = 0; r < rows; ++r)
+            write_block(p.out, targets[r], task.column, p.accumulate,
+                        [&](int i) { return load<Floats>(products + r * kBlockSize + i); });
+    }
+}
+
+}  // namespace sayso::SAYSO_ISA

@@ -1,0 +1,77 @@
+#include <cmath>
+
+#include "program/program.h"
+#include "program/require.h"
+
+namespace sayso {
+
+constexpr int kMaxAttendedPositions = 1 << 30;  // so that the end of a span fits an int
+
+int Program::rotation(Vector frequencies, float magnitude) {
+    require(frequencies.size > 0 && 2 * frequencies.size <= kMaxHeadSize, "too many frequencies");
+    const int half = int(frequencies.size), id = buffer(padded(2 * half));
+    Buffer& out = with_values(id);
+    out.rotated = 2 * half;
+    append([=, rates = keep(frequencies, half), &out](Step& step) {
+        step.for_each_row([&](int row) {
+            float* cosines = out.rows.values + size_t(row) * out.width;
+            for (int i = 0; i < half; ++i) {
+                const float angle = float(step.places[row].position) * rates[i];
+                cosines[i] = std::cos(angle) * magnitude;
+                cosines[half + i] = std::sin(angle) * magnitude;
+            }
+        });
+    });
+    return id;
+}
+
+HeadOperands Program::head_operands(const HeadSettings& settings, int size) {
+    const Buffer* angles = with_values(settings.rotation);
+    require(!angles || (angles->rotated > 0 && angles->rotated <= size),
+            "the rotation does not fit the heads");
+    return {{keep(settings.norm, size), nullptr, settings.epsilon, false, false, size, {}}, angles};
+}
+
+int Program::store_kv(int key_id, int value_id, int kv_heads, int window,
+                      const HeadSettings& settings) {
+    const Buffer &key = with_values(key_id), &value = with_values(value_id);
+    require(!state_width_, "keys are stored before the states are emitted");
+    require(kv_heads > 0 && key.width % kv_heads == 0 && value.width == key.width && window >= 0,
+            "attention does not match its buffers");
+    const int size = key.width / kv_heads;
+    require(size % kBlockSize == 0 && size <= kMaxHeadSize,
+            "the size of an attention head must be a multiple of 32, at most 256");
+    const HeadOperands heads = head_operands(settings, size);
+
+    KvLayer layer{};
+    layer.kv_heads = kv_heads, layer.head_size = size, layer.window = window;
+    layer.head_bytes = 2 * kSpan * (size * sizeof(int16_t) + sizeof(float));
+    const int piece =
+        cache_.declare(window ? kWindow : kPages, layer.head_bytes * kv_heads, 1, window);
+    kv_layers_.push_back(&append<StoreKv>(layer, piece, heads, key, value));
+    caching_operations_ = operations_.size();
+    position_limit_ = std::min(position_limit_, kMaxAttendedPositions);
+    return int(kv_layers_.size()) - 1;
+}
+
+void Program::attend(int query_id, int source, int out_id, float scale, bool causal,
+                     const HeadSettings& settings, OptionalId gate_id) {
+    const Buffer &query = with_values(query_id), &out = buffer_at(out_id);
+    const Buffer* gate = with_values(gate_id);
+    require(source >= 0 && size_t(source) < kv_layers_.size(), "no such keys");
+    const KvLayer& layer = kv_layers_[source]->shape();
+    const int kv_width = layer.kv_heads * layer.head_size;
+    require(query.width % kv_width == 0 && query.width / kv_width <= kMaxQueries,
+            "each KV head must serve the same number of heads, at most 64");
+    require(out.width == query.width && (!gate || gate->width == out.width),
+            "attention does not match its buffers");
+    const HeadOperands heads = head_operands(settings, layer.head_size);
+
+    Attention a{};
+    a.heads = query.width / layer.head_size, a.scale = scale, a.causal = causal;
+    if (!span_results_) span_results_ = activations_.allocate<SpanResult>(kMaxSplitResults);
+    append<Attend>(a, Attend::Operands{kv_layers_[source], heads, &query, gate, &out},
+                   span_results_);
+}
+
+}  // namespace sayso

@@ -1,0 +1,152 @@
+"""One cache for pages, windows and states.
+
+A prefix can be reused up to the last position for which every kind is there. With pages alone that
+is any position, and a tree finds it. Otherwise it is a checkpoint.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Protocol
+
+from sayso.cache.blocks import BlockPool
+from sayso.cache.checkpoints import Checkpoints
+from sayso.cache.layout import Layout
+from sayso.cache.pages import PageTree
+from sayso.cache.sequence import Blocks, SequenceCache
+
+
+class Prefixes(Protocol):
+    """What is kept for reuse. It holds its blocks in the pool until it is told to evict."""
+
+    def find(self, tokens: Sequence[int], salt: str) -> tuple[int, Blocks]:
+        """The longest prefix that can be reused, and where it is."""
+
+    def expect(self, tokens: Sequence[int], salt: str) -> None:
+        """A sequence with these tokens is waiting to open."""
+
+    def begin(self, sequence: SequenceCache) -> None:
+        """It is opening on the prefix that `find` has just given."""
+
+    def plan(self, sequence: SequenceCache, count: int) -> list[tuple[int, list[int]]]:
+        """For its next `count` tokens: after how many of them to copy the state, and where to."""
+
+    def record(self, sequence: SequenceCache) -> None:
+        """Its tokens are final."""
+
+    def end(self, sequence: SequenceCache) -> None:
+        """It is about to release its blocks."""
+
+    def evict(self) -> None:
+        """Give up the entry that is worth least."""
+
+    def forget(self, salt: str) -> None: ...
+
+
+class PrefixCache:
+    """The half of the Runtime protocol that only keeps accounts."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        blocks: int,
+        copy: Callable[[list[int], list[int]], None],
+        max_rows: int,
+        boundaries: Collection[int] = (),
+        reuses: bool = True,
+    ) -> None:
+        """`boundaries` are the tokens that end a message."""
+        self._layout = layout
+        self._pool = BlockPool(blocks)
+        self._copy = copy
+        self._max_rows = max_rows
+        self._prefixes: Prefixes = (
+            Checkpoints(self._pool, layout, boundaries)
+            if layout.checkpoint_blocks
+            else PageTree(self._pool, layout.page_tokens, reuses)
+        )
+
+    def usage(self) -> float:
+        return 1 - self._pool.available / self._pool.size
+
+    def cached(self, tokens: Sequence[int], salt: str) -> int:
+        self._prefixes.expect(tokens[:-1], salt)
+        return self._prefixes.find(tokens[:-1], salt)[0]
+
+    def open(self, tokens: Sequence[int], reusable: int, salt: str) -> SequenceCache | None:
+        layout, pool = self._layout, self._pool
+        length, found = self._prefixes.find(tokens[:reusable], salt)
+        # Only the sequence that began a page writes to it, so a last one with room is copied.
+        whole = length // layout.page_tokens
+        in_window = (whole - found.window_start) * layout.window_blocks
+        blocks = Blocks(found.pages[:whole], found.window[:in_window], found.window_start)
+        pages, window = found.pages[whole:], found.window[in_window:]
+        sequence = SequenceCache(salt, list(tokens), list(tokens[:length]), blocks)
+        newly_used = sum(not pool.is_used(block) for block in blocks.all())
+        needed = sum(self._missing(sequence, len(tokens))) + layout.state_blocks
+        if needed + newly_used > pool.available:
+            return None
+
+        pool.use(blocks.all())
+        self._prefixes.begin(sequence)
+        copies = self._copies(pages + window + found.state)
+        blocks.pages += copies[: len(pages)]
+        blocks.window += copies[len(pages) : len(pages) + len(window)]
+        blocks.state = copies[len(pages) + len(window) :] or self._take(layout.state_blocks)
+        self.reserve(sequence, len(tokens))
+        return sequence
+
+    def reserve(self, sequence: SequenceCache, length: int) -> bool:
+        pages, window = self._missing(sequence, length)
+        if pages + window > self._pool.available:
+            return False
+        if pages or window:
+            sequence.blocks.pages += self._take(pages)
+            sequence.blocks.window += self._take(window)
+        return True
+
+    def extend(
+        self, sequence: SequenceCache, tokens: list[int], drafts: int
+    ) -> list[tuple[int, list[int]]]:
+        """Before a step. Returns after how many of the tokens to copy the state, and where to."""
+        checkpoints = self._prefixes.plan(sequence, len(tokens) - drafts)
+        sequence.tokens += tokens
+        return checkpoints
+
+    def commit(self, sequence: SequenceCache, length: int) -> None:
+        del sequence.tokens[length:]
+        self._prefixes.record(sequence)
+        blocks, start = sequence.blocks, self._layout.window_start(length)
+        left = (start - blocks.window_start) * self._layout.window_blocks
+        self._pool.release(blocks.window[:left])
+        del blocks.window[:left]
+        blocks.window_start = start
+
+    def close(self, sequence: SequenceCache) -> None:
+        self._prefixes.end(sequence)
+        self._pool.release(reversed(sequence.blocks.all()))
+
+    def forget(self, salt: str) -> None:
+        self._prefixes.forget(salt)
+
+    def _missing(self, sequence: SequenceCache, length: int) -> tuple[int, int]:
+        """Blocks for pages, and for as much of the window as the next step can reach."""
+        layout, blocks = self._layout, sequence.blocks
+        reach = layout.pages_for(min(length, sequence.length + self._max_rows))
+        pages = layout.pages_for(length) * layout.page_blocks - len(blocks.pages)
+        window = (reach - blocks.window_start) * layout.window_blocks - len(blocks.window)
+        return max(pages, 0), max(window, 0)
+
+    def _take(self, count: int) -> list[int]:
+        while self._pool.free < count:
+            self._prefixes.evict()
+        return self._pool.take(count)
+
+    def _copies(self, sources: list[int]) -> list[int]:
+        """Making room may evict a source itself. Its contents are then still there."""
+        taken = self._take(len(sources))
+        reclaimed = set(sources) & set(taken)
+        others = [block for block in sources if block not in reclaimed]
+        targets = [block for block in taken if block not in reclaimed]
+        if others:
+            self._copy(others, targets)
+        moved = dict(zip(others, targets, strict=True))
+        return [moved.get(block, block) for block in sources]

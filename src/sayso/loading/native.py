@@ -1,0 +1,74 @@
+"""Planning and starting a model on our own kernels."""
+
+from sayso._kernels import Program
+from sayso.loading.budget import Footprint
+from sayso.loading.plan import Plan, Progress, Started
+from sayso.loading.settings import LoadSettings
+from sayso.loading.vocabularies import read_vocabulary
+from sayso.models.graph import Graph
+from sayso.models.registry import describe
+from sayso.runtimes import native
+from sayso.runtimes.machine import default_threads
+from sayso.runtimes.processor import instruction_set, shared_processor
+from sayso.weights.checkpoint import Checkpoint
+
+_USUAL_CACHE_BYTES = 2 << 30
+_USUAL_CHECKPOINTS = 32
+
+
+def quantizes(checkpoint: Checkpoint, settings: LoadSettings) -> bool:
+    return settings.quantize == "q8_0" and checkpoint.format == "safetensors"
+
+
+def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
+    isa, threads = instruction_set(), settings.threads or default_threads()
+    processor = shared_processor(isa, threads)
+    graph = Graph(Program(processor), quantizes(checkpoint, settings), settings.context_for)
+    pooling = describe(checkpoint, graph)
+    vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
+
+    def start(cache_bytes: int, progress: Progress) -> Started:
+        done, total = 0, graph.bytes_to_read
+        for size in graph.read_matrices():
+            progress((done := done + size) / total)
+        has_checkpoints = native.cache_layout(graph).checkpoint_blocks
+        boundaries = vocabulary.message_ends() if has_checkpoints else ()
+        return Started(
+            runtime=native.NativeRuntime(graph, cache_bytes, boundaries),
+            vocabulary=vocabulary,
+            processor=processor,
+            kernels=f"{isa} kernels on {threads} threads",
+            reason="native runtime, as it is the faster one on a CPU",
+            width=graph.width,
+            pooling=pooling,
+            was_quantized=graph.quantizes,
+        )
+
+    return Plan(
+        runtime="native",
+        reason="sayso's own kernels run this model.",
+        trained_context=graph.trained_context,
+        vocabulary=vocabulary,
+        footprint=_footprint(graph),
+        start=start,
+    )
+
+
+def _footprint(graph: Graph) -> Footprint:
+    layout, rows = native.cache_layout(graph), native.max_rows(graph)
+
+    def cache_for(length: int) -> int:
+        return layout.sequence_blocks(length, rows) * layout.block_bytes
+
+    one = cache_for(graph.context_size)
+    checkpoints = _USUAL_CHECKPOINTS * layout.checkpoint_blocks * layout.block_bytes
+    usual = min(max(_USUAL_CACHE_BYTES, one + checkpoints), 4 * native.MAX_SEQUENCES * one)
+    # An encoder keeps nothing, so it needs only a page to spare for each text of a step.
+    for_a_step = cache_for(rows) + native.MAX_SEQUENCES * layout.block_bytes
+    return Footprint(
+        weights=graph.program.weight_bytes,
+        scratch=native.scratch_bytes(graph),
+        context_size=graph.context_size,
+        cache_for=cache_for,
+        usual_cache=usual if graph.causal else for_a_step,
+    )

@@ -1,0 +1,35 @@
+"""A model that has been checked and measured, but whose weights have not been read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sayso._kernels import Processor
+from sayso.loading.budget import Footprint
+from sayso.models.pooling import Pooling
+from sayso.runtimes.protocol import Runtime
+from sayso.text.vocabulary import Vocabulary
+
+Progress = Callable[[float], None]  # is told the share of the weights that has been read
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Started:
+    runtime: Runtime[Any]
+    vocabulary: Vocabulary
+    processor: Processor  # for sampling
+    kernels: str  # what computes the steps
+    reason: str  # why this runtime
+    width: int
+    pooling: Pooling
+    was_quantized: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    runtime: str
+    reason: str
+    trained_context: int
+    vocabulary: Vocabulary | None  # None if only libllama can read it
+    footprint: Footprint
+    start: Callable[[int, Progress], Started]  # with so many bytes of cache

@@ -1,0 +1,1 @@
+"""The layers that families compose. Each appends its operations to the graph."""

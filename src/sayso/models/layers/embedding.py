@@ -1,0 +1,30 @@
+"""The two ends of a model: from tokens to states, and from states to logits."""
+
+from sayso.models.graph import Buffer
+from sayso.models.module import Module
+from sayso.weights.tensor import Tensor
+
+
+def embed(model: Module, width: int | None, scale: float = 1.0, exact: bool = False) -> Buffer:
+    """Returns the residual stream."""
+    graph, table = model.graph, model.tensor("token_embd.weight", None, width)
+    graph.vocabulary_size, graph.width = table.shape
+    hidden = graph.buffer("hidden", graph.width)
+    graph.program.embed(
+        graph.once("token_embd", lambda: graph.matrix(table, exact)), hidden.id, scale
+    )
+    return hidden
+
+
+def add_positions(model: Module, table: Tensor, hidden: Buffer) -> None:
+    matrix = model.graph.matrix(table, exact=True)  # only looked up, so Q8_0 would save no time
+    model.graph.program.embed(matrix, hidden.id, by_position=True, accumulate=True)
+
+
+def unembed(model: Module, states: Buffer, exact: bool = False) -> None:
+    graph = model.graph
+    graph.program.emit_states(states.id)
+    is_tied = "output.weight" not in model and model.settings.get("tie_word_embeddings", None, True)
+    name = "token_embd" if is_tied else "output"
+    table = model.tensor(f"{name}.weight", graph.vocabulary_size, graph.width)
+    graph.program.project(states.id, None, graph.once(name, lambda: graph.matrix(table, exact)))

@@ -1,0 +1,48 @@
+"""Products with a weight matrix."""
+
+from sayso._kernels import Activation
+from sayso.models.graph import Buffer
+from sayso.models.module import Module, Vector
+
+ACTIVATIONS = {
+    "silu": Activation.silu,
+    "gelu": Activation.gelu,
+    "gelu_new": Activation.gelu_tanh,
+    "gelu_pytorch_tanh": Activation.gelu_tanh,
+}
+
+
+def linear(
+    module: Module,
+    name: str,
+    source: Buffer,
+    out: Buffer | int,
+    activation: Activation = Activation.identity,
+    *,
+    up: str | None = None,
+    gate: Buffer | None = None,
+    bias: Vector | None = None,
+    exact: bool = False,
+) -> Buffer:
+    """activation(weight x + bias), times the projection `up` and the buffer `gate` if given.
+
+    `out` is a buffer, or the width of one that is this projection's own.
+    """
+    graph = module.graph
+    target = graph.buffer(name, out) if isinstance(out, int) else out
+
+    def matrix(name: str) -> int:
+        return graph.matrix(module.tensor(f"{name}.weight", target.width, source.width), exact)
+
+    graph.program.project(
+        source.id,
+        target.id,
+        matrix(name),
+        module.bias(name, target.width) if bias is None else bias,
+        activation,
+        up=matrix(up) if up else None,
+        up_bias=module.bias(up, target.width) if up else None,
+        gate=gate.id if gate else None,
+        accumulate=target.accumulates,
+    )
+    return target

@@ -1,0 +1,92 @@
+"""A checkpoint's tensors, under GGUF's names whichever format they came in."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from sayso._kernels import WeightType
+from sayso.errors import ModelError, UnsupportedModel
+from sayso.weights.tensor import Tensor
+
+_WRAPPERS = re.compile(r"^(language_model\.)?(model\.|transformer\.|bert\.)?(language_model\.)?")
+_NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
+
+
+class Weights:
+    """It notes which tensors are read, since one that is not would be a part left out."""
+
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+        self._tensors = dict(tensors)
+        self._unread = set(tensors)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._tensors
+
+    def names(self) -> list[str]:
+        return list(self._tensors)
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """`names` has ours by the file's, for modules or whole tensors, with {} for numbers."""
+        renamed = {name: _renamed(name, names) for name in self._tensors}
+        self._tensors = {renamed[name]: tensor for name, tensor in self._tensors.items()}
+        self._unread = {renamed[name] for name in self._unread}
+
+    def ignore(self, pattern: str) -> None:
+        """For what has no bearing on the next token, such as a vision tower."""
+        self._unread = {name for name in self._unread if not re.search(pattern, name)}
+
+    def tensor(self, name: str, *shape: int | None) -> Tensor:
+        """A dimension given as None may have any size."""
+        tensor = self.any_shape(name)
+        if len(shape) != len(tensor.shape) or any(
+            wanted not in (None, actual) for wanted, actual in zip(shape, tensor.shape, strict=True)
+        ):
+            raise ModelError(
+                f"The tensor {tensor.name} has the shape {tensor.shape}, but the model's settings "
+                f"call for ({', '.join(str(size or 'any') for size in shape)})."
+            )
+        return tensor
+
+    def any_shape(self, name: str) -> Tensor:
+        if name not in self._tensors:
+            raise ModelError(f"The model has no tensor for {name}.")
+        self._unread.discard(name)
+        tensor = self._tensors[name]
+        if tensor.type not in WeightType.__members__:
+            raise UnsupportedModel(f"The weight type {tensor.type} is not supported.")
+        if not tensor.size:
+            raise ModelError(f"The tensor {tensor.name} is empty.")
+        return tensor
+
+    def put(self, name: str, tensor: Tensor) -> None:
+        self._tensors[name] = tensor
+        self._unread.add(name)
+
+    def unfuse(self, name: str, parts: Mapping[str, int], groups: int = 1) -> None:
+        """Divide a tensor's rows, which are `groups` times so many rows of each part in turn."""
+        fused = self.any_shape(name)
+        if fused.rows != groups * sum(parts.values()):
+            raise ModelError(
+                f"The tensor {fused.name} has the shape {fused.shape}, but the model's settings "
+                f"call for {groups * sum(parts.values())} rows."
+            )
+        del self._tensors[name]
+        rows = np.arange(fused.rows).reshape(groups, -1)
+        ends = np.cumsum(list(parts.values()))[:-1]
+        for part, taken in zip(parts, np.split(rows, ends, axis=1), strict=True):
+            self.put(part, fused.take_rows(taken.reshape(-1)))
+
+    def refuse_unread(self) -> None:
+        if self._unread:
+            name = self._tensors[min(self._unread)].name
+            raise UnsupportedModel(f"The model has a part that is not supported: {name}.")
+
+
+def _renamed(name: str, names: Mapping[str, str]) -> str:
+    bare = _WRAPPERS.sub("", name)
+    pattern, numbers = _NUMBER.sub("{}", bare), _NUMBER.findall(bare)
+    module, _, parameter = pattern.rpartition(".")
+    if pattern in names:
+        return names[pattern].format(*numbers)
+    return f"{names[module].format(*numbers)}.{parameter}" if module in names else name
