@@ -5,7 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from sayso.prompts.chat import ChatPrompts, Conversation
+from sayso.prompts.chat import ChatPrompts
+from sayso.prompts.conversation import Conversation
 from sayso.prompts.markers import find_markers
 from tests.support.data import MONTHS, QUESTION, long_text, shared
 from tests.support.serving import ok, serving, warning_codes, worker_chunks

@@ -2,7 +2,9 @@
 
 import pytest
 
+from sayso.engine.drafts import PromptLookup
 from sayso.prompts.chat import ChatPrompts
+from tests.support.data import MONTHS
 
 TEMPLATE = """{% for message in messages %}{{ message.content }}{% endfor %}
 <think>Yes.</think> <think>No.</think> <think>Maybe.</think> {{ '<think>' if enable_thinking }}"""
@@ -38,3 +40,54 @@ def test_template_variables_can_switch_thinking_off(think):
 
     assert choice.message.content == "Rome"
     assert "reasoning_content" not in choice.message.to_dict()
+
+
+@pytest.fixture
+def count(loaded, monkeypatch, model):
+    """The model goes on with the months, in its reasoning and then in its answer."""
+    source = "<think>{{ messages[0].content }}{# </think> #}<think>"
+    monkeypatch.setattr(
+        loaded, "chat", ChatPrompts(loaded.vocabulary, loaded.raw, {"default": source})
+    )
+
+    def count(**fields):
+        messages = [{"role": "user", "content": f"{MONTHS}\n</think>\n\n{MONTHS}\n" * 2}]
+        return model.chat(messages, **{"temperature": 0, "max_tokens": 24} | fields)
+
+    return count
+
+
+@pytest.mark.parametrize("budget", [0, 3])
+def test_the_budget_closes_the_thought(count, model, budget):
+    reply = count(reasoning_budget_tokens=budget)
+    [choice] = reply.choices
+    ids = [token.id for token in choice.tokens]
+
+    assert choice.reasoning == model.detokenize(ids[:budget]).strip()
+    assert model.detokenize(ids[budget:]).lstrip().startswith("</think>")
+    assert choice.text and [w.code for w in reply.report.warnings] == ["reasoning_budget_spent"]
+
+
+def test_the_budget_gives_the_same_bits_with_drafts_on_and_off(count, loaded, monkeypatch):
+    fields = {"reasoning_budget_tokens": 6, "logprobs": True}
+    drafted = count(**fields)
+    monkeypatch.setattr(PromptLookup, "propose", lambda *_: [])
+    plain = count(**fields)
+
+    assert drafted.report.accepted and not plain.report.drafted
+    assert drafted.choices == plain.choices
+
+
+@pytest.mark.parametrize("stop", ["\n", ",", "<"])
+def test_stops_apply_to_the_answer(count, stop):
+    [whole] = count(reasoning_budget_tokens=4).choices
+    [stopped] = count(reasoning_budget_tokens=4, stop=[stop]).choices
+
+    assert stopped.reasoning == whole.reasoning and "," in whole.reasoning
+    assert stopped.text == whole.text.partition(stop)[0] != ""
+
+
+def test_a_constraint_follows_a_thought_that_the_budget_closed(count):
+    [choice] = count(reasoning_budget_tokens=2, guided_choice=["Rome"]).choices
+
+    assert choice.reasoning and (choice.text, choice.finish_reason) == ("Rome", "stop")

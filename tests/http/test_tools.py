@@ -3,7 +3,9 @@ import json
 import openai
 import pytest
 
+from sayso.prompts.chat import ChatPrompts
 from tests.support.data import TOOLS, WEATHER_QUESTION
+from tests.text.templates import source_of
 
 NAMED = {"type": "function", "function": {"name": "clock"}}
 
@@ -59,6 +61,39 @@ def test_streamed_calls_have_an_index_name_themselves_once_and_join_to_the_plain
         )
 
 
+@pytest.mark.parametrize(
+    ("template", "sign"),
+    [
+        ("Qwen3.5-4B", "<function=weather>"),
+        ("openai-gpt-oss-120b", "to=functions.weather"),
+        ("google-gemma-4-31B-it", 'call:weather{city:<|"|>'),
+        ("LFM2.5-8B-A1B", "[weather(city="),
+        ("meetkai-functionary-medium-v3.1", "<function=weather>{"),
+    ],
+)
+def test_a_model_writes_its_templates_own_format(chat, loaded, model, monkeypatch, template, sign):
+    sources = {"default": source_of(template)}
+    monkeypatch.setattr(loaded, "chat", ChatPrompts(loaded.vocabulary, loaded.raw, sources))
+    extra = {"reasoning_budget_tokens": 3, "return_token_ids": True}
+    fields = {"tool_choice": "required", "parallel_tool_calls": False, "stop": ["\n", "<"]}
+    reply = chat(WEATHER_QUESTION, tools=TOOLS[:1], max_tokens=90, extra_body=extra, **fields)
+    [choice] = reply.choices
+    [(name, arguments)] = calls(choice.message)
+
+    assert (choice.finish_reason, choice.message.content) == ("tool_calls", None)
+    assert (name, [*arguments]) == ("weather", ["city"])
+    assert sign in model.detokenize(choice.token_ids)
+    assert "generic_tool_format" not in str(reply.sayso["warnings"])
+
+
+def test_the_generic_format_and_a_relaxed_schema_are_said(chat):
+    parameters = {"properties": {"a": {"type": "string", "pattern": "^(?!x)[a-z]+$"}}}
+    tool = {"type": "function", "function": {"name": "f", "parameters": parameters}}
+    warnings = chat(tools=[tool], max_tokens=1).sayso["warnings"]
+
+    assert [warning["code"] for warning in warnings] == ["generic_tool_format", "schema_relaxed"]
+
+
 def test_with_auto_the_model_may_just_answer(chat):
     [choice] = chat(tools=TOOLS, max_tokens=8, logit_bias={44: -100}).choices
 
@@ -72,7 +107,7 @@ def test_with_auto_the_model_may_just_answer(chat):
         {"tools": TOOLS[:1], "tool_choice": NAMED},
         {"tools": TOOLS[:1] * 2},
         {"tools": [{"type": "web_search"}]},
-        {"tools": [{"type": "function", "function": {"name": "f", "parameters": {"not": {}}}}]},
+        {"tools": [{"function": {"name": "f", "parameters": {"not": {}}, "strict": True}}]},
     ],
 )
 def test_tools_that_cannot_be_honoured_are_a_400(chat, fields):

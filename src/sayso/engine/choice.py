@@ -11,6 +11,7 @@ from sayso.engine.report import Stop
 from sayso.engine.rewind import Rewinder
 from sayso.engine.rules import Rules
 from sayso.engine.scores import ScoreCache
+from sayso.engine.sections import SectionWatch
 from sayso.engine.task import Task
 from sayso.sampling.constraint import Constraint
 from sayso.sampling.history import History
@@ -34,6 +35,7 @@ class Choice(Task):
         self._has_spoken = False
         self._transcript = Transcript(rules.stops, self.request.keep_stop)
         self._rewinder = Rewinder(rules.phrases) if rules.phrases else None
+        self._sections = SectionWatch.if_needed(self.request, rules.vocabulary)
         self._healing = len(self.prompt.healed.encode())  # bytes that the client already has
         self._limit = rules.context_size - self.prompt.length
         if self.request.max_tokens is not None:
@@ -89,6 +91,9 @@ class Choice(Task):
         if self.stop:
             return None
         allowed = self.constraint.allowed() if self.constraint else None
+        if self._sections and (token := self._sections.closing_token()) is not None:
+            allowed = self._only(token, allowed)
+            self.job.warn("reasoning_budget_spent", "The reasoning was closed at its budget.")
         banned = self.rules.early_ends if self.generated < self.request.min_tokens else []
         if self._rewinder:
             banned = banned + self._rewinder.banned_at(len(self.tokens))
@@ -119,8 +124,7 @@ class Choice(Task):
             kept = self.request.keep_stop and stop.cause != "end_token"
             self._transcript.add(Token(id, piece if kept else b"", score), may_stop=False)
             return self.finish(stop)
-        may_stop = self.generated > self.request.min_tokens
-        if (match := self._transcript.add(Token(id, piece, score), may_stop)) is not None:
+        if (match := self._transcribe(Token(id, piece, score))) is not None:
             return self.finish(Stop("stop_string", match))
         return self._finish_if_done()
 
@@ -132,12 +136,33 @@ class Choice(Task):
         if tokens:
             self._emit(text, tokens)
 
+    def _only(self, token: int, allowed: bytes | None) -> bytes:
+        byte, bit = token // 8, 1 << token % 8
+        if allowed and not allowed[byte] & bit:
+            return allowed  # the grammar is already spelling the same text in other tokens
+        mask = bytearray(-(-self.rules.vocabulary_size // 32) * 4)
+        mask[byte] = bit
+        return bytes(mask)
+
+    def _transcribe(self, token: Token) -> str | None:
+        """Returns the stop string that the token completes, if any."""
+        may_stop = self.generated > self.request.min_tokens
+        if self._sections is None:
+            return self._transcript.add(token, may_stop)
+        content = self._sections.add(token.shown)
+        if self._sections.current == "content":
+            return self._transcript.add(token, may_stop, content)
+        self._transcript.add_exempt(token, holds=self._sections.current == "markup")
+        return None
+
     def _rewind(self, length: int) -> None:
         count = len(self.tokens) - length
         del self.tokens[length:]
         self.history.go_back(length)
         self.lookup, self.draft = PromptLookup(), []
         self._transcript.retract(count)
+        if self._sections:
+            self._sections.rewind(count)
         self.generated -= count
         self.job.generated -= count
         if count and self.prompt.healed and not self.generated:  # back inside the healed text

@@ -1,12 +1,13 @@
 """What the engine is asked to generate, whichever dialect asked."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sayso.models.pooling import Pooling
 from sayso.sampling.candidates import Stage
 from sayso.sampling.grammar import Grammar
+from sayso.text.reply_parser import ReplyParser
 
 
 class Notice(NamedTuple):
@@ -30,6 +31,15 @@ class Prompt:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Sections:
+    """How a chat's reply is divided. Stop strings then apply to its content alone."""
+
+    new_parser: Callable[[], ReplyParser]
+    reasoning_budget: int | None = None  # tokens
+    reasoning_close: tuple[int, ...] = ()  # what is written when the budget is spent
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
     prompts: tuple[Prompt, ...]
     n: int = 1  # choices for each prompt
@@ -48,6 +58,7 @@ class Request:
     ignore_end: bool = False
     keep_stop: bool = False
     shown_controls: frozenset[int] = frozenset()  # control tokens that appear in the text
+    sections: Sections | None = None
 
     # How many alternatives to score beside each token, or None for no scores at all.
     logprobs: int | None = None

@@ -1,32 +1,40 @@
 """From a conversation to a prompt, and to what is needed to constrain and read the reply."""
 
 import secrets
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from sayso.engine.request import Prompt, Request
+from sayso.engine.request import Notice, Prompt, Request, Sections
 from sayso.errors import RequestError
-from sayso.prompts import tools
 from sayso.prompts.conversation import ChatDefaults, Conversation, Messages, Tool
 from sayso.prompts.fitting import Fit
+from sayso.prompts.formats.description import Start
+from sayso.prompts.formats.offer import offer
+from sayso.prompts.formats.reply_grammar import ReplyGrammar
+from sayso.prompts.formats.reply_reader import ReplyReader
+from sayso.prompts.probed import ProbedTemplate, Variant
 from sayso.prompts.raw import RawPrompts
-from sayso.prompts.reply_grammar import ReplyGrammar, marker_tokens
-from sayso.prompts.template import ChatTemplate
+from sayso.prompts.reasoning import Settings
 from sayso.sampling.grammar import Grammar
-from sayso.text.reply_parser import END_THINK, THINK, CallFormat, ReplyParser, Thinking
+from sayso.text.reply_parser import ReplyParser
 from sayso.text.vocabulary import Vocabulary
 
-__all__ = ["ChatPrompts", "Conversation", "FormatSummary", "Turn", "summarize_format"]
+_NEW_TURN = Notice(
+    "new_assistant_turn",
+    "The chat ends with an assistant message, and the reply is a new one. To continue that "
+    "message, set continue_final_message, or serve with --prefill-assistant.",
+)
 
 
-class Turn(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Turn:
     prompt: Prompt
     grammar: Grammar | None
-    thinking: Thinking
-    calls: CallFormat | None
-    shown_controls: frozenset[int]
+    sections: Sections
+    shown_controls: frozenset[int]  # those that the parser needs to see
     stops: tuple[str, ...]
+    warnings: tuple[Notice, ...]
 
     def request(self, base: Request) -> Request:
         """`base` has the client's sampling and limits."""
@@ -34,13 +42,15 @@ class Turn(NamedTuple):
             base,
             prompts=(self.prompt,),
             grammar=self.grammar,
+            sections=self.sections,
             stops=base.stops + self.stops,
             shown_controls=base.shown_controls | self.shown_controls,
+            warnings=base.warnings + self.warnings,
             prompt_param="messages",
         )
 
     def new_parser(self) -> ReplyParser:
-        return ReplyParser(self.thinking, self.calls)
+        return self.sections.new_parser()
 
 
 class FormatSummary(NamedTuple):
@@ -55,9 +65,10 @@ def summarize_format(vocabulary: Vocabulary, sources: Mapping[str, str]) -> Form
     """None if there is no template."""
     if not (source := sources.get("tool_use") or sources.get("default")):
         return None
-    format = tools.native_format(source)
-    calls = f"JSON after {(format or tools.HERMES).opener}"
-    return FormatSummary(calls, THINK if END_THINK in source else "none", format is None)
+    template = ProbedTemplate(source, vocabulary)
+    format = template.variant(template.reasoning.switched_on).format
+    reasoning = "; ".join(filter(None, [str(format.thought), str(template.reasoning)]))
+    return FormatSummary(str(format.calls), reasoning, format.is_generic)
 
 
 class ChatPrompts:
@@ -68,22 +79,22 @@ class ChatPrompts:
         sources: Mapping[str, str],
         defaults: ChatDefaults | None = None,
     ) -> None:
-        self._defaults = defaults or ChatDefaults()
         self._vocabulary = vocabulary
         self._raw = raw
-        self._markers = marker_tokens(vocabulary)
+        self._defaults = defaults or ChatDefaults()
         self._templates = {
-            name: ChatTemplate(source, vocabulary.named_spellings)
+            name: ProbedTemplate(source, vocabulary)
             for name, source in sources.items()
             if name in ("default", "tool_use")
         }
         self.source = sources.get("default")
 
     def text(self, conversation: Conversation) -> str:
-        return self._vocabulary.unshield(self._render(conversation))
+        return self._vocabulary.unshield(self._render(*self._settle(conversation))[0])
 
     def tokens(self, conversation: Conversation, wrap: bool = False) -> list[int]:
-        return self._vocabulary.encode(self._render(conversation), wrap=wrap)
+        text, _ = self._render(*self._settle(conversation))
+        return self._with_prefix(self._vocabulary.encode(text, wrap=wrap))
 
     def build(
         self,
@@ -95,45 +106,46 @@ class ChatPrompts:
         fit: Fit | None = None,
     ) -> Turn:
         def prompt_of(messages: Messages) -> Prompt:
-            is_whole = messages is conversation.messages
-            shown = text if is_whole else self._render(replace(conversation, messages=messages))
+            shown = text
+            if messages is not conversation.messages:
+                shown, _ = self._render(replace(conversation, messages=messages), variant, settings)
             tokens = self._raw.encode(shown, wrap=wrap, param="messages", will_cut=bool(fit))
             if conversation.continue_final_message:
-                return self._raw.finish(tokens, shown, heal)
-            return Prompt(tokens=tuple(tokens))
+                return self._raw.finish(self._with_prefix(tokens), shown, heal)
+            return Prompt(tokens=tuple(self._with_prefix(tokens)))
 
-        text = self._render(conversation)
+        conversation, variant, settings = self._settle(conversation)
+        text, notices = self._render(conversation, variant, settings)
         if fit and fit.whole_turns:
             prompt = fit.drop_turns(conversation.messages, prompt_of)
         else:
             prompt = self._raw.cut(prompt_of(conversation.messages), fit)
 
-        source = self._template(conversation).source
-        thinking = self._thinking(conversation, text, source)
-        format = (tools.native_format(source) or tools.HERMES) if conversation.tools else None
-        functions = [
-            t.for_template()["function"] if isinstance(t, Tool) else t
-            for t in conversation.callable
-        ]
-        grammar = ReplyGrammar(self._vocabulary, thinking, format).build(
-            grammar, functions, conversation.must_call, conversation.parallel_calls
-        )
-        if thinking == "no" and grammar is None and not conversation.continue_final_message:
-            thinking = "possible"  # a model can think without its template saying so
-        calls = format if conversation.callable else None
+        format, start = variant.format, self._start(conversation, variant, text)
+        if start == "free" and format.thought.is_guess and (grammar or conversation.must_call):
+            start = "answer"
+        offers = {tool.name: offer(tool) for tool in conversation.callable}
+        reader = ReplyReader(format, start, offers, is_constrained=grammar is not None)
+        has_markup = start in ("free", "thinking") or format.content_opens or format.content_close
+        if conversation.tools or (grammar and has_markup):
+            parallel = conversation.parallel_calls
+            rules = ReplyGrammar(format, variant.controls, start, [*offers.values()], parallel)
+            notices += _relaxations(conversation.callable, rules.relaxed)
+            grammar = rules.build(grammar, conversation.must_call, bool(conversation.tools))
         return Turn(
-            prompt, grammar, thinking, calls, self._markers, self._vocabulary.conventions.chat_stops
+            prompt=prompt,
+            grammar=grammar,
+            sections=Sections(
+                new_parser=reader.new_parser,
+                reasoning_budget=settings.budget,
+                reasoning_close=variant.reasoning_close,
+            ),
+            shown_controls=variant.shown_controls(has_calls=bool(offers)),
+            stops=self._vocabulary.conventions.chat_stops,
+            warnings=(*settings.warnings, *notices),
         )
 
-    def _thinking(self, conversation: Conversation, text: str, source: str) -> Thinking:
-        if conversation.continue_final_message:
-            begun = conversation.messages[-1]["content"]
-            return "open" if begun.rfind(THINK) > begun.rfind(END_THINK) else "no"
-        if text.rstrip().endswith(THINK):
-            return "open"
-        return "possible" if END_THINK in source and not text.rstrip().endswith(END_THINK) else "no"
-
-    def _template(self, conversation: Conversation) -> ChatTemplate:
+    def _settle(self, conversation: Conversation) -> tuple[Conversation, Variant, Settings]:
         name = "tool_use" if conversation.tools and "tool_use" in self._templates else "default"
         if name not in self._templates:
             raise RequestError(
@@ -141,38 +153,49 @@ class ChatPrompts:
                 "--chat-template FILE.",
                 "messages",
             )
-        return self._templates[name]
+        template = self._templates[name]
+        settings = template.reasoning.settle(conversation, self._defaults)
+        settings = settings._replace(variables=self._shield(settings.variables))
+        last = conversation.messages[-1]
+        is_open = last["role"] == "assistant" and not last.get("tool_calls")
+        is_unsaid = conversation.continue_final_message is None
+        if is_open and is_unsaid and conversation.add_generation_prompt:
+            if self._defaults.prefill_assistant:
+                conversation = replace(conversation, continue_final_message=True)
+            else:
+                settings = settings._replace(warnings=(*settings.warnings, _NEW_TURN))
+        return conversation, template.variant(settings.variables), settings
 
-    def _render(self, conversation: Conversation) -> str:
-        """Only the template's own control tokens are left unshielded."""
-        template = self._template(conversation)
-        messages = [
-            {**m, "role": "system"} if m["role"] == "developer" else m
-            for m in conversation.messages
-        ]
-        offered = [t.for_template() if isinstance(t, Tool) else t for t in conversation.tools]
-        format = tools.native_format(template.source)
-        if format is None:
-            messages, offered = tools.as_plain_messages(messages, offered), []
-        elif format is tools.MISTRAL:
-            messages = [tools.with_short_ids(message) for message in messages]
-
-        end = secrets.token_hex(16)
-        if conversation.continue_final_message:
-            messages[-1] = {**messages[-1], "content": f"{messages[-1]['content']}{end} "}
-        variables = {
-            **self._defaults.variables,
-            **conversation.variables,
-            "tools": offered or None,
-            "add_generation_prompt": conversation.add_generation_prompt,
-        }
-        text = template.render(self._shield(messages), self._shield(variables))
+    def _start(self, conversation: Conversation, variant: Variant, text: str) -> Start:
         if not conversation.continue_final_message:
-            return text
+            return variant.format.start_after(text)
+        begun, thought = conversation.messages[-1]["content"], variant.format.thought
+        is_open = begun.rfind(thought.open.strip()) > begun.rfind(thought.close.strip())
+        return "thinking" if is_open else "content"
+
+    def _render(
+        self, conversation: Conversation, variant: Variant, settings: Settings
+    ) -> tuple[str, list[Notice]]:
+        """Only the template's own control tokens are left unshielded."""
+        messages, continues = list(conversation.messages), conversation.continue_final_message
+        end = secrets.token_hex(16)
+        if continues:
+            messages[-1] = {**messages[-1], "content": f"{messages[-1]['content']}{end} "}
+        tools = [tool.for_template() for tool in conversation.tools]
+        prompts = conversation.add_generation_prompt and not continues
+        variables = {**settings.variables, "add_generation_prompt": prompts}
+        text, notices = variant.render(self._shield(messages), self._shield(tools), variables)
+        if not continues:
+            return text, notices
         text, found, rest = text.partition(end)
         if not found:
             raise RequestError("The chat template leaves out the final message.", "messages")
-        return text if rest.startswith(" ") else text.rstrip()  # as the template trims it
+        return text if rest.startswith(" ") else text.rstrip(), notices  # as the template trims it
+
+    def _with_prefix(self, tokens: list[int]) -> list[int]:
+        conventions = self._vocabulary.conventions
+        prefix = list(conventions.prefix) if conventions.prefixes_chats else []
+        return tokens if tokens[: len(prefix)] == prefix else prefix + tokens
 
     def _shield(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -180,3 +203,20 @@ class ChatPrompts:
         if isinstance(value, Mapping):
             return {self._shield(key): self._shield(item) for key, item in value.items()}
         return [self._shield(item) for item in value] if isinstance(value, list) else value
+
+
+def _relaxations(tools: Sequence[Tool], relaxed: Mapping[str, Sequence[str]]) -> list[Notice]:
+    notices = []
+    for tool in tools:
+        if not (parts := relaxed[tool.name]):
+            continue
+        if tool.strict:
+            raise RequestError(
+                f"The strict tool {tool.name} cannot be enforced, because of {parts[0]}. Without "
+                "strict, the rest of its schema is.",
+                tool.param,
+                code="invalid_constraint",
+            )
+        listed = "; ".join(parts[:8]) + f"; and {len(parts) - 8} more" * (len(parts) > 8)
+        notices.append(Notice("schema_relaxed", f"Not enforced in the tool {tool.name}: {listed}."))
+    return notices

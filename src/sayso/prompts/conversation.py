@@ -24,16 +24,20 @@ class Tool:
     grammar: Grammar | None = None  # of a custom tool's input
     param: str = "tools"  # the field to blame
 
+    @property
+    def schema(self) -> Mapping[str, Any] | None:
+        if not self.custom:
+            return self.parameters
+        about = "The tool's input, as plain text."
+        if self.grammar:
+            about += f" It must match this Lark grammar:\n{self.grammar.source}"
+        properties = {CUSTOM_INPUT: {"type": "string", "description": about}}
+        return {"type": "object", "properties": properties, "required": [CUSTOM_INPUT]}
+
     def for_template(self) -> dict[str, Any]:
-        function = {"name": self.name, "description": self.description}
-        return {
-            "type": "function",
-            "function": {
-                key: value
-                for key, value in (function | {"parameters": self.parameters}).items()
-                if value is not None
-            },
-        }
+        function = {"name": self.name, "description": self.description, "parameters": self.schema}
+        given = {key: value for key, value in function.items() if value is not None}
+        return {"type": "function", "function": given}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,8 +53,8 @@ class Reasoning:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Conversation:
     messages: Messages
-    tools: Sequence[Any] = ()  # all that the model is shown
-    callable: Sequence[Any] = ()  # those that this reply may call
+    tools: Sequence[Tool] = ()  # all that the model is shown
+    callable: Sequence[Tool] = ()  # those that this reply may call
     must_call: bool = False
     parallel_calls: bool = True
     reasoning: Reasoning = Reasoning()

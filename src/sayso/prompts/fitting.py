@@ -1,14 +1,12 @@
 """Cutting a prompt that is too long. Where the cut falls depends on the request alone."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 from sayso.engine.request import Notice, Prompt
-
-Messages = Sequence[Mapping[str, Any]]
+from sayso.prompts.conversation import Messages
 
 _USUAL_REPLY = 1024
 
@@ -94,7 +92,7 @@ def _droppable(messages: Messages) -> list[range]:
 
     The system prompt, the last question and the newest call are never among them.
     """
-    roles = [message["role"] for message in messages]
+    roles = [message["role"].replace("developer", "system") for message in messages]
     first = next((index for index, role in enumerate(roles) if role != "system"), len(roles))
     turns = sorted({first} | {index for index, role in enumerate(roles) if role == "user"})
     calls = [index for index in range(turns[-1], len(roles)) if roles[index] == "assistant"]

@@ -4,7 +4,8 @@ import secrets
 from typing import NamedTuple
 
 from sayso.errors import RequestError
-from sayso.prompts.chat import ChatPrompts, Conversation
+from sayso.prompts.chat import ChatPrompts
+from sayso.prompts.conversation import Conversation
 
 
 class Marks(NamedTuple):

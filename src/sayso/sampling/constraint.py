@@ -6,6 +6,7 @@ from collections import OrderedDict
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
 from sayso.errors import RequestError
+from sayso.sampling.failures import explain
 from sayso.sampling.grammar import Grammar
 from sayso.text.vocabulary import Vocabulary
 
@@ -59,9 +60,8 @@ class Constraint:
 
     def _check(self) -> None:
         if self._matcher.is_error():
-            cause = self._matcher.get_error().strip().partition("\n")[0]
             raise RequestError(
-                f"The constraint cannot be enforced: {cause}",
+                f"The constraint cannot be enforced: {explain(self._matcher.get_error())}.",
                 self._param,
                 code="invalid_constraint",
             )

@@ -2,12 +2,16 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from llguidance import regex_to_lark
+
+from sayso.errors import RequestError
+from sayso.sampling.schema import prepare
 
 ANY_TEXT = "/(?s:.*)/"
 
@@ -27,6 +31,12 @@ class Grammar:
     def reference(self) -> str:
         """How a Lark grammar names this one."""
         return f"@g{hashlib.sha256(f'{self.kind}{self.source}'.encode()).hexdigest()[:16]}"
+
+    @property
+    def as_regex(self) -> str | None:
+        """In Lark's syntax, if the grammar is just one regex."""
+        found = re.fullmatch(r"start: (/(?:[^/\\]|\\.)*/)", self.source, re.DOTALL)
+        return found[1] if found else None
 
     def serialize(self) -> str:
         grammars = {grammar.reference: grammar for grammar in self._with_parts()}
@@ -60,7 +70,18 @@ def choice(options: Sequence[str], param: str | None = None) -> Grammar:
 
 
 def json_schema(schema: Mapping[str, Any], param: str | None = None) -> Grammar:
-    # A schema's own x-guidance is replaced: `lenient` there would switch enforcement off.
+    """Refuses a schema that cannot be enforced in full."""
+    prepared = prepare(schema)
+    if prepared.relaxed:
+        raise RequestError(
+            f"The schema cannot be enforced, because of {prepared.relaxed[0]}.",
+            param,
+            code="invalid_constraint",
+        )
+    return prepared_json(prepared.schema, param)
+
+
+def prepared_json(schema: Mapping[str, Any], param: str | None = None) -> Grammar:
     source = json.dumps({**schema, "x-guidance": _FIXED_SEPARATORS})
     return Grammar("json_schema", source, param=param)
 

@@ -51,6 +51,7 @@ def read_folder_vocabulary(folder: Path, name: str = "tokenizer.json") -> Vocabu
         ends=ends,
         prefix=wrapped[:start],
         suffix=wrapped[start + len(bare) :],
+        prefixes_chats=False,  # in transformers, a chat has only what its template writes
         templates=_templates(folder, settings.get("chat_template")),
     )
     return Vocabulary(lexicon, conventions)

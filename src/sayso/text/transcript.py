@@ -35,11 +35,24 @@ class Transcript:
         self._bytes = b""
         self._clear = 0
 
-    def add(self, token: Token, may_stop: bool = True) -> str | None:
-        """Returns the stop string that this token completes, if any."""
+    def add_exempt(self, token: Token, holds: bool) -> None:
+        """A token in which no stop counts. `holds` is for one that may yet prove to be content."""
+        self._held.append(token)
+        self._bytes += token.shown
+        if not holds:
+            self._clear = len(self._bytes)
+
+    def add(self, token: Token, may_stop: bool = True, content: int | None = None) -> str | None:
+        """Returns the stop string that this token completes, if any.
+
+        After exempt tokens, `content` is how many of the last bytes count, with this token's.
+        """
         ending_after = len(self._bytes) + (0 if may_stop else len(token.shown))
         self._held.append(token)
         self._bytes += token.shown
+        if content is not None:
+            self._clear = max(0, len(self._bytes) - content)
+            ending_after = self._clear if may_stop else ending_after
         self._clear, match = self._stops.scan(self._bytes, self._clear, ending_after)
         if match is None:
             return None

@@ -11,7 +11,19 @@ from sayso.text.lexicon import SHIELD, Lexicon
 # Files often name one end token, where the model has one for turns and another for documents.
 _ENDS = (
     *("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>"),
-    *("<|endoftext|>", "<|end_of_text|>"),
+    *("<|endoftext|>", "<|end_of_text|>", "<turn|>", "<|tool_response>", "<|observation|>"),
+    *("<|return|>", "<|call|>", "<|calls|>", "<|flush|>", "<|eot|>", "<|END_OF_TURN_TOKEN|>"),
+    *("<|assistant_end|>", "<|tools_suffix|>", "<|end_of_msg|>", "<|content_model_end_sampling|>"),
+)
+# Where one of these ends a reply, <|end|> only closes each of the reply's messages.
+_ENDS_OF_CHANNELS = ("<|return|>", "<|calls|>")
+# These close a message, or in templates that close none open the next, without ending a reply.
+_BETWEEN_MESSAGES = (
+    *("<|end|>", "<|eom|>", "<|end_message|>", "<|user_end|>", "<|message_sep|>", "<|role_end|>"),
+    *("[/INST]", "[/TOOL_RESULTS]", "[/SYSTEM_PROMPT]", "<tool_response|>"),
+    *("<|user|>", "<|assistant|>", "<｜User｜>", "<｜Assistant｜>", "<｜tool▁output▁end｜>"),
+    *("<|begin_user|>", "<|begin_assistant|>", "<SPECIAL_11>", "</user>", "</assistant>"),
+    *("<｜hy_User:opensource｜>", "<｜hy_Assistant:opensource｜>", "<sep>"),
 )
 
 
@@ -23,6 +35,7 @@ class Conventions:
     ends: Collection[int] = ()
     prefix: Sequence[int] = ()  # added around a text prompt
     suffix: Sequence[int] = ()
+    prefixes_chats: bool = True  # the prefix goes before a chat too, if its template writes none
     templates: Mapping[str, str] = field(default_factory=dict)  # chat templates by name
     chat_stops: tuple[str, ...] = ()  # what ends a turn, if no token does
 
@@ -34,6 +47,8 @@ class Vocabulary:
         self.pieces, self.added, self.controls = lexicon.pieces, lexicon.added, lexicon.controls
         usual_ends = {self.added[spelling] for spelling in _ENDS if spelling in self.added}
         self.ends = frozenset(conventions.ends) | (usual_ends & self.controls)
+        if any(spelling in self.added for spelling in _ENDS_OF_CHANNELS):
+            self.ends -= {self.added.get("<|end|>")}
         self._control_spellings: dict[str, list[str]] = defaultdict(list)
         for spelling, id in self.added.items():
             if id in self.controls and len(spelling) > 1:
@@ -106,4 +121,7 @@ class Vocabulary:
 
     def message_ends(self) -> frozenset[int]:
         """Tokens after which a conversation is likely to go more than one way."""
-        return self.ends | {id for id, piece in enumerate(self.pieces) if piece.endswith(b"\n\n")}
+        ends = self.ends | {self.added[text] for text in _BETWEEN_MESSAGES if text in self.added}
+        if not any(stop.startswith("\n\n") for stop in self.conventions.chat_stops):
+            return ends
+        return ends | {id for id, piece in enumerate(self.pieces) if piece.endswith(b"\n\n")}

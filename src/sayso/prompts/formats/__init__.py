@@ -1,0 +1,1 @@
+"""How a chat template writes reasoning, content and calls: as data, as a grammar, as a parser."""
