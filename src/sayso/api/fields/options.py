@@ -1,6 +1,5 @@
 """The settings that a chat and a completion share, under OpenAI's and vLLM's names."""
 
-import secrets
 from typing import Annotated, ClassVar
 
 from pydantic import Field
@@ -81,7 +80,7 @@ class Options(Fields):
             constraint=self.constraints.constraint(),
             show_controls=not self.skip_special_tokens,
             prompt_logprobs=self.prompt_logprobs,
-            salt=self.cache_salt if self.cache_prompt else secrets.token_hex(16),
+            salt=self.cache_salt,
             cache_prompt=self.cache_prompt,
             warnings=(*warnings, *skipped),
         )

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
+from llguidance import LLMatcher
 from pydantic import Field
 
 import sayso.limits as limits
@@ -11,6 +12,8 @@ from sayso.api.fields.base import Fields
 from sayso.api.fields.constraints import Schema, within_size
 from sayso.errors import RequestError
 from sayso.prompts.conversation import Conversation, Tool
+from sayso.sampling.failures import explain
+from sayso.sampling.grammar import Grammar
 
 Name = Annotated[str, Field(min_length=1, max_length=256)]
 Mode = Literal["auto", "none", "required"]
@@ -33,12 +36,7 @@ def with_tools(
         within_size([tool.parameters for tool in tools])
     except ValueError as error:
         raise RequestError(f"tools: {error}.", "tools") from None
-    if sum(len(t.grammar.source) for t in tools if t.grammar) > limits.CUSTOM_GRAMMAR_LENGTH:
-        raise RequestError(
-            f"tools: their grammars are over the limit of {limits.CUSTOM_GRAMMAR_LENGTH} "
-            "characters.",
-            "tools",
-        )
+    _check_grammars([tool.grammar for tool in tools if tool.grammar])
     chosen = names if only is None else set(only)
     allowed = [tool for tool in tools if mode != "none" and tool.name in chosen]
     absent = [name for name in only or () if name not in names]
@@ -52,6 +50,21 @@ def with_tools(
         must_call=mode == "required",
         parallel_calls=parallel,
     )
+
+
+def _check_grammars(grammars: Sequence[Grammar]) -> None:
+    """As they were written. Once they are parts of the reply's, an error names none of them."""
+    if sum(len(grammar.source) for grammar in grammars) > limits.CUSTOM_GRAMMAR_LENGTH:
+        raise RequestError(
+            f"tools: their grammars are over the limit of {limits.CUSTOM_GRAMMAR_LENGTH} "
+            "characters.",
+            "tools",
+        )
+    for grammar in grammars:
+        failed, messages = LLMatcher.validate_grammar_with_warnings(grammar.serialize())
+        if failed:
+            message = f"{grammar.param}: {explain(messages[0])}."
+            raise RequestError(message, grammar.param, code="invalid_constraint")
 
 
 class Function(Fields):
