@@ -43,7 +43,7 @@ def respond(model):
 
 
 def warnings_of(reply):
-    return [warning["message"] for warning in reply.sayso["warnings"]]
+    return [warning["code"] for warning in reply.sayso["warnings"]]
 
 
 def test_the_stream_helper_rebuilds_the_plain_reply(client, chat):
@@ -95,7 +95,7 @@ def test_a_streamed_tool_call_makes_the_round_trip(client, chat):
         **offer, messages=[*WEATHER_QUESTION, choice.message, result], tool_choice="none"
     )
     assert "17" in reply.choices[0].message.content
-    assert warnings_of(reply) == []
+    assert warnings_of(reply) == ["generic_tool_format"]
 
 
 def test_responses_say_what_chat_says_streamed_or_not(client, chat, respond):
@@ -133,7 +133,7 @@ def test_a_stored_response_stands_for_its_history(client, respond):
     assert "17" in chained.output_text
     assert chained.output_text == resent.output_text
     assert chained.usage.input_tokens == resent.usage.input_tokens
-    assert warnings_of(resent) == []
+    assert warnings_of(resent) == ["generic_tool_format"]
 
     assert client.responses.retrieve(chained.id).output_text == chained.output_text
     client.responses.delete(chained.id)

@@ -29,6 +29,8 @@ OUTCOMES = {
     "Structured output": ("person", lambda p: (p.name, p.age, p.pet) == ("Ada", 36, "cat")),
     "One of a list": ("word", lambda value: value == " jacket"),
     "Tools": ("answer", lambda value: "17 degrees" in value),
+    "With openai-agents": ("answer", lambda value: "17 degrees" in value),
+    "With pydantic-ai": ("capital", lambda value: value.city == "Paris"),
 }
 
 
