@@ -12,7 +12,8 @@
 
 namespace {
 
-using Vector = int64_t __attribute__((vector_size(64)));
+// The compiler would take a vector that is wider than the registers through memory.
+using Vector = int64_t __attribute__((vector_size(__BIGGEST_ALIGNMENT__)));
 
 constexpr size_t kBytes = size_t(1) << 30;  // far more than any cache
 constexpr int kTries = 7;
@@ -65,6 +66,21 @@ double int8_peak([[maybe_unused]] int threads) {
         for (int step = 0; step < kSteps; ++step) {
 #pragma GCC unroll 16
             for (Vector& sum : sums) asm volatile("vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(bytes));
+        }
+    });
+    return double(threads) * kSteps * kSums * sizeof(Vector) / seconds;
+#elif defined(__AVX2__) && !defined(__AVX512F__)
+    // Without VNNI, bytes reach 32 bits through two multiplications.
+    constexpr int kSums = 12, kSteps = 1 << 24;
+    const double seconds = fastest_seconds(threads, [](int) {
+        Vector sums[kSums] = {}, pairs;
+        const Vector bytes = Vector{} + 0x1357'9bdf'2468'ace1;
+        for (int step = 0; step < kSteps; ++step) {
+#pragma GCC unroll 16
+            for (Vector& sum : sums)
+                asm volatile("vpmaddubsw %2, %2, %1; vpmaddwd %2, %1, %1; vpaddd %1, %0, %0"
+                             : "+x"(sum), "=&x"(pairs)
+                             : "x"(bytes));
         }
     });
     return double(threads) * kSteps * kSums * sizeof(Vector) / seconds;

@@ -34,7 +34,8 @@ def llama_server(program: Path, model: Path, threads: int, context: int, setting
     flags = settings.split()
     # Its -c is the total over all slots, where sayso's is the limit for one sequence.
     slots = int(flags[flags.index("-np") + 1]) if "-np" in flags else 1
-    flags += f"-t {threads} -tb {threads} -c {context * slots}".split()
+    # sayso reads its weights into huge pages, so the peer does too, instead of mapping the file.
+    flags += f"-t {threads} -tb {threads} -c {context * slots} --load-mode none".split()
     return Server("llama-server", (str(program), "-m", str(model), *flags))
 
 
@@ -53,6 +54,7 @@ def running(server: Server) -> Iterator[Client]:
     command = (*server.command, "--host", HOST, "--port", str(port))
     # llama-cpp-python lets these two variables override its flags.
     environment = os.environ | {"HOST": HOST, "PORT": str(port)}
+    environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
