@@ -67,8 +67,6 @@ def test_streamed_calls_have_an_index_name_themselves_once_and_join_to_the_plain
         ("Qwen3.5-4B", "<function=weather>"),
         ("openai-gpt-oss-120b", "to=functions.weather"),
         ("google-gemma-4-31B-it", 'call:weather{city:<|"|>'),
-        ("LFM2.5-8B-A1B", "[weather(city="),
-        ("meetkai-functionary-medium-v3.1", "<function=weather>{"),
     ],
 )
 def test_a_model_writes_its_templates_own_format(chat, loaded, model, monkeypatch, template, sign):

@@ -1,6 +1,6 @@
 """Published chat templates, each with a made-up vocabulary and a model that copies a text.
 
-SAYSO_TEMPLATES names a further folder of templates to test.
+SAYSO_TEMPLATES names a further folder of templates to test, and makes the tests more thorough.
 """
 
 import json
@@ -14,13 +14,13 @@ import pytest
 from sayso.prompts.chat import ChatPrompts
 from sayso.prompts.conversation import Conversation, Reasoning, Tool, past_call
 from sayso.prompts.formats.probes import common_start
-from sayso.prompts.probed import ProbedTemplate
 from sayso.prompts.raw import RawPrompts
 from sayso.sampling.constraint import Compiler
 from sayso.text.lexicon import PlainLexicon
 from sayso.text.vocabulary import Conventions, Vocabulary
 from tests.support.data import SHARED
 
+IS_THOROUGH = "SAYSO_TEMPLATES" in os.environ
 _FOLDERS = [SHARED / "data/templates", *filter(None, [os.environ.get("SAYSO_TEMPLATES")])]
 PATHS = {path.stem: path for folder in _FOLDERS for path in sorted(Path(folder).rglob("*.jinja"))}
 # These are for speech and translation, and take no chats.
@@ -53,23 +53,27 @@ def source_of(name):
 
 
 @cache
+def _model_of(name, has_controls):
+    return Copyist(source_of(name), model_of(name, False) if has_controls else None)
+
+
 def model_of(name, has_controls=True):
-    return Copyist(source_of(name), has_controls)
+    return _model_of(name, has_controls)
 
 
 class Copyist:
-    def __init__(self, source, has_controls):
-        """Without `has_controls`, markers are plain text, as with another model's template."""
-        markers, self._has_controls = [], has_controls
-        if has_controls:  # some templates put their markers together from parts
-            plain, call = Copyist(source, False), past_call("", "f", {})
+    def __init__(self, source, plain):
+        """`plain` has the same template, with markers that are not tokens. None makes that one."""
+        markers, self._has_controls = [], plain is not None
+        if plain:  # some templates put their markers together from parts
+            call = past_call("", "f", {})
             markers = _MARKER.findall(source + plain.written([Tool(name="f")], tool_calls=[call]))
         lexicon = Bytes(markers)
         ends = [id for spelling, id in lexicon.added.items() if spelling in _ENDS]
         conventions = Conventions(named={"bos": 256, "eos": 257}, ends=ends)
         self.vocabulary = vocabulary = Vocabulary(lexicon, conventions)
         self.chat = ChatPrompts(vocabulary, RawPrompts(vocabulary, 1 << 20), {"default": source})
-        template = ProbedTemplate(source, vocabulary)
+        template = self.chat._templates["default"]
         self.format = template.variant(template.reasoning.switched_on).format
         self._compiler = Compiler(vocabulary, len(vocabulary.pieces))
         longest_first = sorted(map(str.encode, lexicon.added), key=len, reverse=True)

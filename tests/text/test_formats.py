@@ -8,7 +8,7 @@ from sayso.prompts.conversation import Tool, past_call
 from sayso.prompts.formats.description import lead, trigger
 from sayso.prompts.formats.writing import write_calls
 from sayso.sampling.grammar import json_schema, lark, regex
-from tests.text.templates import NAMES, model_of, parse, typed
+from tests.text.templates import IS_THOROUGH, NAMES, model_of, parse, typed
 
 WITHOUT_CALLS = {
     "HuggingFaceTB-SmolLM3-3B",
@@ -127,7 +127,7 @@ def examples(request):
     """Drawn once for all templates, since drawing costs more than trying."""
     drawn = []
 
-    @settings(max_examples=40 if len(NAMES) > 30 else 8)
+    @settings(max_examples=30 if IS_THOROUGH else 4)
     @given(arguments, calls, st.integers(1, 9))
     def draw(first, more, size):
         drawn.append(([("edit", first), *more], size))
@@ -265,10 +265,41 @@ def test_any_split_of_any_text_gives_the_same_result(name, soups):
 def soups():
     drawn = []
 
-    @settings(max_examples=30)
+    @settings(max_examples=60 if IS_THOROUGH else 12)
     @given(st.lists(st.integers(0, 200), min_size=2, max_size=10))
     def draw(soup):
         drawn.append(soup)
 
     draw()
     return drawn
+
+
+HARMONY_CALLS = [
+    "<|channel|>commentary to=functions.search <|constrain|>json<|message|>{}",
+    "<|channel|>commentary<|message|><|end|><|start|>assistant to=functions.search"
+    "<|channel|>commentary<|message|>{}",
+]
+
+
+@vocabularies
+@pytest.mark.parametrize("call", HARMONY_CALLS)
+def test_harmony_has_spellings_that_its_template_never_shows(has_controls, call):
+    model = model_of("openai-gpt-oss-120b", has_controls)
+    many = [*TOOLS, *(Tool(name=f"tool{number}") for number in range(509))]
+    turn = model.chat.build(model.conversation(tools=many))
+    text = f"<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant{call}"
+
+    assert model.reply(turn, text) == ("Hm.", "", [("search", "{}")])
+
+
+@templates
+def test_a_continued_message_goes_on_in_its_content_and_may_still_call(name):
+    model = model_of(name)
+    begun = {"role": "assistant", "content": "Let me"}
+    turn = model.chat.build(model.conversation(begun, tools=TOOLS, continue_final_message=True))
+    text = model.written(TOOLS, content="Let me see.", tool_calls=past([("search", {})]))
+    calls = model.format.calls
+
+    if trigger(calls.bridge + calls.heads[0]):
+        assert model.reply(turn, text.partition("Let me")[2]) == ("", " see.", [("search", "{}")])
+    assert model.reply(turn, " see.") == ("", " see.", [])

@@ -9,7 +9,7 @@ from sayso.prompts.chat import ChatPrompts
 from sayso.prompts.conversation import ChatDefaults, Conversation, Tool, past_call
 from sayso.prompts.raw import RawPrompts
 from sayso.text.vocabulary import Conventions, Vocabulary
-from tests.text.templates import NAMES, Bytes, model_of
+from tests.text.templates import IS_THOROUGH, NAMES, Bytes, model_of
 
 ROLES = {"s": "system", "d": "developer", "u": "user", "a": "assistant", "r": "tool"}
 TOOLS = [
@@ -17,9 +17,13 @@ TOOLS = [
 ]
 _RANDOM = Random(0)
 ORDERS = [
-    *("suasu", "ssdu", "ucr", "uCrru", "uCrrcra", "ucsru", "ucu", "sucrsu", "ueu"),
-    *("".join(order) for size in (1, 2) for order in product("suarc", repeat=size)),
-    *("".join(_RANDOM.choices("sduuaarrcC", k=7)) for _ in range(12)),
+    *("suasu", "ssdu", "ucr", "uCrru", "uCrrcra", "ucsru", "ucu", "sucrsu", "ueu", "sa", "uru"),
+    *(
+        "".join(order)
+        for size in range(1, 2 + IS_THOROUGH)
+        for order in product("suarc", repeat=size)
+    ),
+    *("".join(_RANDOM.choices("sduuaarrcC", k=7)) for _ in range(30 if IS_THOROUGH else 2)),
 ]
 
 

@@ -133,6 +133,21 @@ def test_past_64_properties_they_keep_their_order(name):
     assert not allows({"p3": 1}) and not allows({"p50": 2, "p3": 1})
 
 
+@pytest.mark.parametrize("name", ["Qwen3-Coder"])
+def test_a_large_schema_is_enforced_up_to_a_limit_and_relaxed_past_it(name):
+    def wide(count, first=0):
+        return holding(**{f"p{n}": {"enum": ["x", n]} for n in range(first, first + count)})
+
+    warnings, allows = offered(name, wide(256))
+    assert not warnings and allows({"p0": "x", "p255": 255}) and not allows({"p0": 1})
+    [warning], allows = offered(name, wide(4000))
+    assert "more than 256" in warning and allows({"p3999": "x"})
+    [warning], allows = offered(name, holding(a={"allOf": [wide(200), wide(200, 200)]}))
+    assert "tool f" in warning and allows({"a": {"p0": "x"}})
+    _, allows = offered(name, holding(a={"enum": [f"v{n}" for n in range(3000)]}))
+    assert allows({"a": "v2999"}) and not allows({"a": "v3000"})
+
+
 @styles
 def test_a_tool_that_lists_no_properties(name):
     assert offered(name, {"type": "object"})[1]({"any": 1})

@@ -8,7 +8,7 @@ _PLACE = re.compile(r"^(?:at )?(\d+)\(\d+\): ")
 _KNOWN = {
     r"lookarounds not supported": "word boundaries, and ^ or $ inside a regex, are not supported",
     r"NoExtension|EmptyMask": "no token of this model can continue the text",
-    r"(?i)too (many|complex|big|large)|fuel|limit (of|exceeded)": "it is too large or too complex",
+    r"(?i)too (many|complex|big|large)|fuel|row has|limit of": "it is too large or too complex",
 }
 
 

@@ -28,6 +28,8 @@ _UNENFORCEABLE = {
     *("not", "if", "uniqueItems", "contains", "propertyNames", "unevaluatedItems"),
     *("dependencies", "dependentRequired", "dependentSchemas", "$dynamicRef", "$recursiveRef"),
 }
+# Each with the keyword about all that it does not list.
+_LISTINGS = {"properties": "additionalProperties", "prefixItems": "items", "required": None}
 _COMBINES = {"allOf", "anyOf", "oneOf", "$ref"}
 _SAYS_IF_OPEN = {"additionalProperties", "patternProperties", "unevaluatedProperties"}
 
@@ -48,16 +50,17 @@ class Prepared(NamedTuple):
     relaxed: tuple[Relaxed, ...]
 
 
-def prepare(schema: Schema) -> Prepared:
-    return _prepare(json.dumps(schema))
+def prepare(schema: Schema, most_listed: int | None = None) -> Prepared:
+    """`most_listed` limits the length of `properties`, `required` and `prefixItems`."""
+    return _prepare(json.dumps(schema), most_listed)
 
 
 @lru_cache(maxsize=256)  # an agent sends the same tools with every turn
-def _prepare(source: str) -> Prepared:
+def _prepare(source: str, most_listed: int | None) -> Prepared:
     schema = json.loads(source)
     try:
         for is_careful in (False, True):
-            prepared = _Preparation(schema, is_careful).run()
+            prepared = _Preparation(schema, most_listed, is_careful).run()
             if not (reason := _failure(prepared.schema)):
                 return prepared
     except RecursionError:
@@ -72,9 +75,10 @@ def _failure(schema: Schema) -> str:
 
 
 class _Preparation:
-    def __init__(self, root: Schema, is_careful: bool) -> None:
+    def __init__(self, root: Schema, most_listed: int | None, is_careful: bool) -> None:
         """Being careful is trying each part on the compiler, which few schemas need."""
         self._root = root
+        self._most_listed = most_listed
         self._is_careful = is_careful
         self._names: dict[tuple[str, bool], str] = {}
         self._definitions: dict[str, Any] = {}
@@ -96,7 +100,7 @@ class _Preparation:
         if not isinstance(schema, dict):
             self._relaxed.append(Relaxed("the value", place, "it is not a schema"))
             return True
-        schema = _modernized(schema)
+        schema = self._shortened(_modernized(schema), place)
         # An object that is described in several parts must not be closed by one of them.
         combined = sum(len(schema[k]) if k == "allOf" and isinstance(schema[k], list) else 1
                        for k in schema.keys() & {*_COMBINES, "properties"})  # fmt: skip
@@ -120,6 +124,18 @@ class _Preparation:
             kept["properties"] |= dict.fromkeys(unlisted, True)
             kept["additionalProperties"] = False
         return kept
+
+    def _shortened(self, schema: dict[str, Any], place: str) -> dict[str, Any]:
+        most = self._most_listed
+        for keyword, rest in _LISTINGS.items():
+            if (
+                most
+                and isinstance(listed := schema.get(keyword), dict | list)
+                and len(listed) > most
+            ):
+                self._relaxed.append(Relaxed(keyword, place, f"it lists more than {most}"))
+                schema = {key: value for key, value in schema.items() if key not in (keyword, rest)}
+        return schema
 
     def _keyword(self, keyword: str, value: Any, place: str, may_close: bool) -> Any:
         """NotImplemented if it is left out."""

@@ -18,11 +18,12 @@ from sayso.prompts.formats.description import (
     lead,
 )
 from sayso.prompts.formats.lark import FREE_KEY, Lark, either, without
+from sayso.prompts.formats.offer import MOST_LISTED
 from sayso.prompts.formats.strings import allowed_strings
 from sayso.prompts.formats.writing import write_tagged, write_value
 from sayso.sampling.grammar import ANY_TEXT, Grammar, literal, prepared_json
 from sayso.sampling.quoting import quoted
-from sayso.sampling.variants import Schema, variants
+from sayso.sampling.variants import Schema, TooManyVariants, variants
 
 _MOST_IN_ANY_ORDER = 64  # a rule's parameter has a bit for each property
 _NOT_LAID_OUT = ("allOf", "patternProperties", "minProperties", "maxProperties")
@@ -89,12 +90,12 @@ class ArgumentsGrammar:
 
     def _typed(self, schema: Schema) -> str:
         if "enum" in schema:
-            return either(self._lark.spell(t) for v in schema["enum"] for t in self._spellings(v))
+            return self._enum(schema["enum"])
         match schema["type"]:
             case "null":
-                return self._typed({"enum": [None]})
+                return self._enum([None])
             case "boolean":
-                return self._typed({"enum": [True, False]})
+                return self._enum([True, False])
             case "string":
                 return self._string(schema)
             case "array":
@@ -102,6 +103,16 @@ class ArgumentsGrammar:
             case "object":
                 return self._object(schema)
         return self._lark.embed(prepared_json({k: schema[k] for k in _NUMERIC if k in schema}))
+
+    def _enum(self, values: list[Any]) -> str:
+        """As one lexeme where possible, since the parser follows only so many at once."""
+        lark, quote = self._lark, self._notation.raw_quote
+        if quote and isinstance(values[0], str):
+            return f"{lark.spell(quote)} {lark.spell(quote, either(map(literal, values)))}"
+        texts = [text for value in values for text in self._spellings(value)]
+        if quote and isinstance(values[0], list | dict):
+            return either(map(lark.spell, texts))
+        return lark.lexeme(either(map(literal, texts)))
 
     def _spellings(self, value: Any) -> list[str]:
         is_word = value is None or isinstance(value, bool)
@@ -183,8 +194,9 @@ class ArgumentsGrammar:
         return f'"{{" {self._members(schema, member, close, close)}'
 
     def _tagged_object(self, schema: Schema, tags: Tags, first: str, after: str, empty: str) -> str:
+        other = _other_than(FREE_KEY, list(map(literal, _listed(schema))))
+
         def member(key: str | None, value: Any, is_first: bool) -> str | None:
-            other = _other_than(FREE_KEY, list(map(literal, _listed(schema))))
             return self._tagged(first if is_first else tags.next, key, other, value, tags)
 
         return self._members(schema, member, after, empty)
@@ -209,7 +221,9 @@ class ArgumentsGrammar:
 
         def options() -> Iterator[str]:
             closing = lark.spell(close)
-            if "enum" in schema and not tags.quote and (type == "string" or tags.nested):
+            if "enum" in schema and type == "string" and not tags.quote:
+                yield lark.spell(close, either(map(literal, schema["enum"])))
+            elif "enum" in schema and tags.nested:
                 for value in schema["enum"]:
                     yield lark.spell(write_tagged(value, tags, self._notation) + close)
             elif type == "string" and not tags.quote:
@@ -230,6 +244,8 @@ class ArgumentsGrammar:
         lark, required = self._lark, dict.fromkeys(schema.get("required", ()))
         extra = schema.get("additionalProperties", True)
         schemas = dict.fromkeys(required, extra) | schema.get("properties", {})
+        if len(schemas) > MOST_LISTED:  # the parts of an allOf add up
+            raise TooManyVariants
         if len(schemas) > _MOST_IN_ANY_ORDER:
             schemas = schema.get("properties", {}) | schemas
         written = {

@@ -6,6 +6,8 @@ from sayso.prompts.conversation import Tool
 from sayso.sampling.schema import prepare
 from sayso.sampling.variants import Schema, TooManyVariants, variants
 
+MOST_LISTED = 256  # each adds to a chain of rules, which llguidance follows on its stack
+
 _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
 ANY_ARGUMENTS = {"type": "object"}
 
@@ -20,7 +22,7 @@ def offer(tool: Tool) -> Offer:
     given = tool.schema
     if not given or (given.get("properties") == {} and not _says_more(given)):
         return Offer(tool, _NO_ARGUMENTS)
-    schema, relaxed = prepare({**given, "type": "object"})
+    schema, relaxed = prepare({**given, "type": "object"}, MOST_LISTED)
     schema = {**schema, "type": "object"}
     try:
         if not variants(schema, schema):

@@ -1,7 +1,8 @@
 """The grammar of a whole assistant turn: any reasoning, then content or tool calls."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
 from sayso.prompts.formats.arguments_grammar import ArgumentsGrammar
 from sayso.prompts.formats.description import NAME, ChatFormat, Start, lead, trigger
@@ -42,7 +43,8 @@ class ReplyGrammar:
                 if between is not None:
                     # A model that ends with a line break must not be held to another call by it.
                     options.append(lark.spell(last + self._calls.end + "\n"))
-                    options.append(self._call(last + between))
+                    before = lark.spell(last + between.partition(NAME)[0])
+                    options.append(f"{before} {self._named(between)}")
                 lark.define(rule, either(options))
 
     def build(self, content: Grammar | None, must_call: bool, has_tools: bool) -> Grammar:
@@ -73,32 +75,41 @@ class ReplyGrammar:
         relaxed += [f"{keyword} (in this model's format)" for keyword in arguments.unenforced]
         return self._lark.rule(body)
 
-    def _call(self, head: str, spelled: str | None = None) -> str:
-        """`spelled` stands for the part before the tool's name."""
-        before, _, rest = head.partition(NAME)
-        named = either(
-            f"{self._lark.spell(name + rest.replace(NAME, name))} {arguments}"
-            for name, arguments in self._arguments.items()
-        )
-        return f"{spelled or self._lark.spell(before)} {self._lark.rule(named)}"
+    def _named(self, *heads: str) -> str:
+        """A call from its tool's name on, in any of these heads."""
+        lark, rests = self._lark, [head.partition(NAME)[2] for head in heads]
+        calls = [
+            f"{lark.spell(name)} {either(lark.spell(r.replace(NAME, name)) for r in rests)} {rule}"
+            for name, rule in self._arguments.items()
+        ]
+        return lark.rule(either(calls))
+
+    def _by_start(self, heads: Iterable[str]) -> dict[str, list[str]]:
+        """By what comes before the name."""
+        grouped: dict[str, list[str]] = {}
+        for head in map(str.lstrip, heads if self._arguments else ()):
+            grouped.setdefault(head.partition(NAME)[0], []).append(head)
+        return grouped
 
     def _calls_first(self, beside_constraint: bool, is_free: bool) -> Iterator[str]:
         """Calls with no content before them."""
         lark, calls = self._lark, self._calls
-        for head in calls.heads if self._arguments else ():
-            head = (calls.bridge * (self._start == "content") + head).lstrip()
+        bridge, space = calls.bridge * (self._start == "content"), self._space(calls.heads[0])
+        for before, heads in self._by_start(bridge + head for head in calls.heads).items():
+            spelled_out = product(heads, self._arguments.items())
             if is_free and not self._opens:
-                before = head.partition(NAME)[0]
-                yield self._call(head, lark.after_free(_ANY_SPACE, before, _sign(head)))
-                continue
-            for name, arguments in self._arguments.items():
-                text = head.replace(NAME, name)
-                if beside_constraint and text.startswith("{"):
-                    # In the lexemes of JSON, which the constraint may begin with too.
-                    spelled = " ".join(map(lark.spell, _JSON_LEXEMES.findall(text)))
-                else:
-                    spelled = lark.spell(text, before=self._space(calls.heads[0]))
-                yield f"{spelled} {arguments}"
+                yield f"{lark.after_free(_ANY_SPACE, before, _sign(before))} {self._named(*heads)}"
+            elif beside_constraint and before.startswith("{"):
+                # In the lexemes of JSON, which the constraint may begin with too.
+                for head, (name, arguments) in spelled_out:
+                    lexemes = _JSON_LEXEMES.findall(head.replace(NAME, name))
+                    yield f"{' '.join(map(lark.spell, lexemes))} {arguments}"
+            elif any(t.lstrip().startswith(before) for t in self._format.texts_around_content()):
+                # Only the name tells a call from reasoning or content.
+                for head, (name, arguments) in spelled_out:
+                    yield f"{lark.spell(head.replace(NAME, name), space)} {arguments}"
+            else:
+                yield f"{lark.spell(before, space)} {self._named(*heads)}"
 
     def _space(self, text: str) -> str:
         may_have_thought = self._start == "thinking" or not self._format.thought.is_guess
@@ -120,9 +131,10 @@ class ReplyGrammar:
         endings = [lark.lexeme(text)]
         if trigger(close):
             endings.append(lark.after_free(text, close, trigger(close)))
-        for head in heads if self._arguments else ():
-            before = head.partition(NAME)[0]
-            endings.append(self._call(head, lark.after_free(text, before, trigger(head))))
+        for before, alike in self._by_start(heads).items():
+            endings.append(
+                f"{lark.after_free(text, before, trigger(before))} {self._named(*alike)}"
+            )
         yield f"{self._opening()} {either(endings)}"
 
     def _thought_starts(self) -> list[str]:
