@@ -216,6 +216,7 @@ def test_a_constraint_beside_tools(name, has_controls):
 
 
 PATCH = lark('start: "*** Begin" LF line+ "*** End" LF?\nline: "+" /.*/ LF\n%import common.LF')
+OPEN_ENDED = lark('start: "// run" code\ncode: SOURCE\nSOURCE: /[\\s\\S]+/')
 
 
 @templates
@@ -225,8 +226,10 @@ PATCH = lark('start: "*** Begin" LF line+ "*** End" LF?\nline: "+" /.*/ LF\n%imp
         (None, 'say "a\\b"\n<b>', None),
         (regex(r"SELECT .+"), 'SELECT "a" < 1', "DROP a"),
         (PATCH, '*** Begin\n+say("<b>\\n")\n*** End', "*** Begin\n-a\n*** End"),
+        (OPEN_ENDED, "// run\nif (a < b) {\n}", "if (a)"),
+        (lark('start: "(" start ")" | "."'), "((.))", "((.)"),
     ],
-    ids=["free", "regex", "lark"],
+    ids=["free", "regex", "lark", "open-ended", "recursive"],
 )
 def test_a_custom_tool_gets_plain_text_that_matches_its_grammar(name, grammar, good, bad):
     model = model_of(name)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,12 +30,6 @@ class Grammar:
     def reference(self) -> str:
         """How a Lark grammar names this one."""
         return f"@g{hashlib.sha256(f'{self.kind}{self.source}'.encode()).hexdigest()[:16]}"
-
-    @property
-    def as_regex(self) -> str | None:
-        """In Lark's syntax, if the grammar is just one regex."""
-        found = re.fullmatch(r"start: (/(?:[^/\\]|\\.)*/)", self.source, re.DOTALL)
-        return found[1] if found else None
 
     def serialize(self) -> str:
         grammars = {grammar.reference: grammar for grammar in self._with_parts()}

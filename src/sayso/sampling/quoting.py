@@ -7,7 +7,7 @@ every rule that is not recursive becomes a part of one lexeme.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
@@ -52,21 +52,12 @@ _COMMON = {
     "C_COMMENT": r"\/\*[^*]*\*+([^\/*][^*]*\*+)*\/",
 }
 _NAME = re.compile("\0([^\0]*)\0")  # how a name stands in a rule, until its kind is known
+_Translate = Callable[[re.Match[str]], str]
 
 
 def quoted(grammar: Grammar) -> Grammar:
     """The quotes are included."""
-    rules: dict[str, str] = {}
-    directives: list[str] = []
-    joined = re.sub(r"\n\s*+(\|)?", lambda gap: gap[1] or "\n", "".join(_translated(grammar)))
-    for line in joined.strip().split("\n"):
-        if line.startswith("\1"):
-            name, _, body = line[1:].partition(":")
-            rules[name] = body
-        elif line:
-            directives.append(line)
-    if "start" not in rules:
-        raise RequestError("The grammar has no rule named start.", grammar.param)
+    rules, directives = _read(grammar, _lark_token)
     # What is ignored comes between lexemes, so those must then stay as they are.
     ignores = any(line.startswith("%ignore") for line in directives)
     merged = set() if ignores else _without_recursion(rules)
@@ -76,6 +67,47 @@ def quoted(grammar: Grammar) -> Grammar:
     source = _NAME.sub(lambda name: names.get(name[1], name[1]), "\n".join(lines))
     inside, quote = lark(source, param=grammar.param), literal('"')
     return lark(f"start: {quote} {inside.reference} {quote}", inside)
+
+
+def as_lexeme(grammar: Grammar, name: str) -> list[str] | None:
+    """Lines of Lark that make the grammar, unquoted, the lexeme `name`. None if it cannot be."""
+
+    def unchanged(token: re.Match[str]) -> str:
+        if token.lastgroup == "imported":
+            imported = _imported(token["imported"])
+            return "\n".join(f"%import common.{own} -> \0{alias}\0" for own, alias in imported)
+        return token[0] if token.lastgroup in ("range", "string", "regex") else _lark_token(token)
+
+    try:
+        rules, directives = _read(grammar, unchanged)
+    except RequestError:
+        return None
+    if rules.keys() - _without_recursion(rules) or any("%ignore" in d for d in directives):
+        return None
+    names = {"start": name}
+    lines = [f"\0{rule}\0: {body}" for rule, body in rules.items()] + directives
+    return [
+        _NAME.sub(lambda old: names.setdefault(old[1], f"{name}_{len(names)}"), line)
+        for line in lines
+    ]
+
+
+def _read(grammar: Grammar, translate: _Translate) -> tuple[dict[str, str], list[str]]:
+    """Its rules by name, and its directives."""
+    rules: dict[str, str] = {}
+    directives: list[str] = []
+    joined = re.sub(
+        r"\n\s*+(\|)?", lambda gap: gap[1] or "\n", "".join(_translated(grammar, translate))
+    )
+    for line in joined.strip().split("\n"):
+        if line.startswith("\1"):
+            name, _, body = line[1:].partition(":")
+            rules[name] = body
+        elif line:
+            directives.append(line)
+    if "start" not in rules:
+        raise RequestError("The grammar has no rule named start.", grammar.param)
+    return rules, directives
 
 
 def _without_recursion(rules: dict[str, str]) -> set[str]:
@@ -89,14 +121,14 @@ def _without_recursion(rules: dict[str, str]) -> set[str]:
     return found
 
 
-def _translated(grammar: Grammar) -> Iterator[str]:
+def _translated(grammar: Grammar, translate: _Translate) -> Iterator[str]:
     """A definition begins with \\1."""
     source, position = grammar.source.removeprefix("\ufeff"), 0
     while position < len(source):
         try:
             if not (token := _LARK.match(source, position)):
                 raise ValueError
-            yield _lark_token(token)
+            yield translate(token)
         except (ValueError, SchemaError):
             line = source.count("\n", 0, position) + 1
             raise RequestError(
@@ -128,9 +160,14 @@ def _lark_token(token: re.Match[str]) -> str:
     return token[0] if token.lastgroup == "sign" else " "
 
 
-def _imports(text: str) -> Iterator[str]:
+def _imported(text: str) -> list[list[str]]:
+    """Each name, with its alias."""
     names = re.findall(r"\w+", text)
-    for name, alias in [names] if "->" in text else zip(names, names, strict=True):
+    return [names] if "->" in text else [[name, name] for name in names]
+
+
+def _imports(text: str) -> Iterator[str]:
+    for name, alias in _imported(text):
         if name in _COMMON:
             yield f"\1{alias}: {_regex(_COMMON[name], '')}"
         else:

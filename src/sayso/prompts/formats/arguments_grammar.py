@@ -139,7 +139,7 @@ class ArgumentsGrammar:
 
     def _raw_string(self, schema: Schema, close: str, cdata: bool = False) -> str:
         lark, end = self._lark, lead(close)
-        body = self._text.as_regex if self._text else allowed_strings(schema)
+        body = lark.inline(self._text) if self._text else allowed_strings(schema)
         if self._text and body is None:
             return f"{lark.embed(self._text)} {lark.spell(close)}"
         if body is None:

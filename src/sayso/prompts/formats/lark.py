@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from sayso.prompts.formats.description import ID, INDEX, KEY, SLOT
 from sayso.sampling.grammar import ANY_TEXT, Grammar, lark, literal
+from sayso.sampling.quoting import as_lexeme
 
 FREE_KEY = r"""/[^\s<>"'=:,(){}\[\]]{1,128}/"""
 _SLOTS = {ID: "/[a-zA-Z0-9_-]{1,40}/", INDEX: "/[0-9]{1,4}/", KEY: FREE_KEY}
@@ -50,6 +51,13 @@ class Lark:
     def embed(self, grammar: Grammar) -> str:
         self._parts[grammar] = None
         return self.rule(grammar.reference)
+
+    def inline(self, grammar: Grammar) -> str | None:
+        """As one lexeme, if it can be one. Only then is it sure not to run into what follows."""
+        name = self.reserve().upper()
+        lines = as_lexeme(grammar, name)
+        self._lines += lines or ()
+        return name if lines else None
 
     def reserve(self) -> str:
         """The name of a rule that can refer to itself."""
