@@ -18,7 +18,24 @@ constexpr int kMaxOperands = 8;
 constexpr int kMaxPartState = 16384;  // floats in one independent part of a recurrent state
 constexpr int kByteBias = 128;        // makes a signed byte unsigned
 
-enum class WeightType { F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K, IQ4_NL };
+enum class WeightType {
+    F32,
+    F16,
+    BF16,
+    Q8_0,
+    Q4_0,
+    Q4_1,
+    Q5_0,
+    Q5_1,
+    Q4_K,
+    Q5_K,
+    Q6_K,
+    IQ4_NL,
+    IQ4_XS,
+    MXFP4,
+    Q3_K,
+    Q2_K
+};
 enum class Activation { identity, silu, gelu, gelu_tanh, sigmoid, tanh, relu_squared, softplus };
 enum class Recurrent { shift, wkv4, wkv7, convolution, delta_rule };
 

@@ -121,7 +121,11 @@ void bind_enums(nb::module_& module) {
             .VALUE(Q4_K)
             .VALUE(Q5_K)
             .VALUE(Q6_K)
-            .VALUE(IQ4_NL);
+            .VALUE(IQ4_NL)
+            .VALUE(IQ4_XS)
+            .VALUE(MXFP4)
+            .VALUE(Q3_K)
+            .VALUE(Q2_K);
     }
     {
         using Enum = Activation;

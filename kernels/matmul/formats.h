@@ -13,14 +13,16 @@ constexpr int kSteps = kBlockSize / 4;
 constexpr uint32_t kEachByte = 0x01010101u;
 
 enum class Scaling {
-    symmetric,  // scale x signed code
-    halves,     // the same, with a scale for each 16
-    affine,     // scale x unsigned code + offset
+    symmetric,      // scale x signed code
+    halves,         // the same, with a scale for each 16
+    affine,         // scale x unsigned code + offset
+    affine_halves,  // the same, with a scale and an offset for each 16
 };
 
 template <Scaling S, int Bits, int Blocks, int SourceBytes, int HalfFields, int ByteFields = 0>
 struct Format {
-    static constexpr Scaling scaling = S;
+    static constexpr bool is_affine = S == Scaling::affine || S == Scaling::affine_halves;
+    static constexpr int parts = S == Scaling::halves || S == Scaling::affine_halves ? 2 : 1;
     static constexpr int bits = Bits, blocks = Blocks;
     static constexpr int half_fields = HalfFields, byte_fields = ByteFields;
     static constexpr int header_bytes = 2 * HalfFields + ByteFields;
@@ -28,31 +30,44 @@ struct Format {
                                        header_bytes + Blocks * Bits * 4};
     static constexpr int halves_at = 0;
     // Small weights go to dot_small as the unsigned codes that they are, the others to dot_bytes.
-    static constexpr bool is_small = S == Scaling::affine || (kShortSums && Bits < 8);
-    static constexpr int code_bias = S == Scaling::affine ? 0 : 1 << (Bits - 1);
+    static constexpr bool is_small = is_affine || (kShortSums && Bits < 8);
+    static constexpr int code_bias = is_affine ? 0 : 1 << (Bits - 1);
     static constexpr int bias = is_small ? code_bias : kWeightBias;  // in what weights() gives
+    static constexpr int largest = (1 << Bits) - 1;                  // of those, if they are small
 
     static uint8_t source_byte(const uint8_t*, int) { return 0; }
 
     static SAYSO_INLINE Floats half_field(const uint8_t* group, int field) {
         return load_f16(group + 2 * field * kLanes);
     }
+    static SAYSO_INLINE Ints byte_lanes(const uint8_t* group, int field) {
+        return load_i8(group + (2 * HalfFields + field) * kLanes);
+    }
     static SAYSO_INLINE Floats byte_field(const uint8_t* group, int field) {
-        return to_floats(load_i8(group + (2 * HalfFields + field) * kLanes));
+        return to_floats(byte_lanes(group, field));
     }
     static SAYSO_INLINE Floats scale(const uint8_t* group, int, int) {
         return half_field(group, 0);
     }
-    static SAYSO_INLINE Floats offset(const uint8_t* group, int) { return half_field(group, 1); }
+    static SAYSO_INLINE Floats offset(const uint8_t* group, int, int) {
+        return half_field(group, 1);
+    }
 
-    // Four vectors of nibbles, then one vector for each further bit.
+    // Four vectors of nibbles, then one vector for each further bit. Codes of three bits go two to
+    // a byte, and the last two steps share the bits that this leaves.
     static SAYSO_INLINE Words codes(const uint8_t* group, int block, int step) {
         const uint8_t* vectors = group + header_bytes * kLanes + block * Bits * kVectorBytes;
         const auto vector = [&](int index) { return load<Words>(vectors + index * kVectorBytes); };
         if constexpr (Bits == 8) return vector(step);
+        if constexpr (Bits == 2) return vector(step / 4) >> (step % 4 * 2) & 3 * kEachByte;
+        if constexpr (Bits == 3) {
+            if (step < 6) return vector(step / 2) >> (step % 2 * 3) & 7 * kEachByte;
+            return (vector(step - 6) >> 6 & 3 * kEachByte) |
+                   (vector(2) >> (step - 2) & 4 * kEachByte);
+        }
         const Words low = vector(step % 4) >> (step / 4 * 4) & 15 * kEachByte;
         if constexpr (Bits == 4) return low;
-        constexpr int extra = Bits - 4;
+        constexpr int extra = greater(Bits - 4, 0);
         const int shift = step * extra % 8;
         const Words high = vector(4 + step * extra / 8);
         const Words moved = shift > 4 ? high >> (shift - 4) : high << (4 - shift);
@@ -76,6 +91,11 @@ SAYSO_INLINE uint32_t split_nibbles(const uint8_t* bytes, int step) {
 // One bit for each code, spread out to bit 4 of each byte.
 SAYSO_INLINE uint32_t fifth_bits(const uint8_t* bits, int step) {
     return ((word(bits, 0) >> 4 * step & 15) * 0x00204081u & kEachByte) << 4;
+}
+
+// Two runs of 32 bytes, each with two bits for every code of four blocks.
+SAYSO_INLINE uint32_t bit_pairs(const uint8_t* bytes, int block, int step) {
+    return word(bytes + block / 4 * 32, step) >> (block % 4 * 2) & 3 * kEachByte;
 }
 
 struct Q8_0 : Format<Scaling::symmetric, 8, 1, 34, 1> {
@@ -108,7 +128,9 @@ struct Q5_1 : Format<Scaling::affine, 5, 1, 24, 2> {
     }
 };
 
-struct IQ4_NL : Q4_0 {
+// Codes that stand for sixteen unevenly spaced levels.
+template <class Base>
+struct NonLinear : Base {
     static constexpr bool is_small = false;
     static constexpr int bias = kWeightBias;
 
@@ -117,6 +139,45 @@ struct IQ4_NL : Q4_0 {
         static constexpr uint8_t levels[] = {b(-127), b(-104), b(-83), b(-65), b(-49), b(-35),
                                              b(-22),  b(-10),  b(1),   b(13),  b(25),  b(38),
                                              b(53),   b(69),   b(89),  b(113)};
+        return look_up(levels, Ints(Base::codes(group, block, step)));
+    }
+};
+
+using IQ4_NL = NonLinear<Q4_0>;
+
+struct IQ4_XS : NonLinear<Format<Scaling::symmetric, 4, 8, 136, 1, 8>> {
+    static uint8_t source_byte(const uint8_t* source, int block) {
+        const int low = word(source, 1) >> 4 * block & 15,
+                  high = word(source, 0) >> (16 + 2 * block) & 3;
+        return uint8_t((low | high << 4) - 32);
+    }
+    static uint32_t source_codes(const uint8_t* source, int block, int step) {
+        return split_nibbles(source + 8 + 16 * block, step);
+    }
+    static SAYSO_INLINE Floats scale(const uint8_t* group, int block, int) {
+        return half_field(group, 0) * byte_field(group, block);
+    }
+};
+
+// Floats of four bits, which doubled are integers, under a power of two.
+struct MXFP4 : Format<Scaling::symmetric, 4, 1, 17, 0, 1> {
+    static constexpr int bias = is_small ? 16 : kWeightBias, largest = bias + 12;
+
+    // The exponent of half the scale. Where that would be denormal, the scale becomes zero.
+    static uint8_t source_byte(const uint8_t* source, int) {
+        return uint8_t(greater(source[0] - 1, 0));
+    }
+    static uint32_t source_codes(const uint8_t* source, int, int step) {
+        return split_nibbles(source + 1, step);
+    }
+    static SAYSO_INLINE Floats scale(const uint8_t* group, int, int) {
+        return abs(Floats(Words(load_i8(group)) << 23));
+    }
+    static SAYSO_INLINE Ints weights(const uint8_t* group, int block, int step) {
+        constexpr auto b = [](int level) { return uint8_t(level + bias); };
+        static constexpr uint8_t levels[] = {b(0),  b(1),  b(2),  b(3),  b(4),  b(6),
+                                             b(8),  b(12), b(0),  b(-1), b(-2), b(-3),
+                                             b(-4), b(-6), b(-8), b(-12)};
         return look_up(levels, Ints(codes(group, block, step)));
     }
 };
@@ -141,7 +202,7 @@ struct AffineGroup : Format<Scaling::affine, Bits, 8, SourceBytes, 2, 16> {
     static SAYSO_INLINE Floats scale(const uint8_t* group, int block, int) {
         return Base::half_field(group, 0) * Base::byte_field(group, 2 * block);
     }
-    static SAYSO_INLINE Floats offset(const uint8_t* group, int block) {
+    static SAYSO_INLINE Floats offset(const uint8_t* group, int block, int) {
         return Base::half_field(group, 1) * Base::byte_field(group, 2 * block + 1);
     }
 };
@@ -156,11 +217,42 @@ struct Q6_K : Format<Scaling::halves, 6, 8, 210, 1, 16> {
     static uint32_t source_codes(const uint8_t* source, int block, int step) {
         const int half = block / 4, quarter = block % 4;
         const uint32_t low = word(source + 64 * half + quarter % 2 * 32, step) >> (quarter / 2 * 4);
-        const uint32_t high = word(source + 128 + 32 * half, step) >> 2 * quarter;
-        return (low & 15 * kEachByte) | (high & 3 * kEachByte) << 4;
+        return (low & 15 * kEachByte) | bit_pairs(source + 128, block, step) << 4;
     }
     static SAYSO_INLINE Floats scale(const uint8_t* group, int block, int half) {
         return half_field(group, 0) * byte_field(group, 2 * block + half);
+    }
+};
+
+struct Q3_K : Format<Scaling::halves, 3, 8, 110, 1, 16> {
+    static constexpr int halves_at = 108;
+
+    static uint8_t source_byte(const uint8_t* source, int field) {
+        const int low = source[96 + field % 8] >> (field / 8 * 4) & 15;
+        const int high = source[104 + field % 4] >> (field / 4 * 2) & 3;
+        return uint8_t((low | high << 4) - 32);
+    }
+    static uint32_t source_codes(const uint8_t* source, int block, int step) {
+        return bit_pairs(source + 32, block, step) | (word(source, step) >> block & kEachByte) << 2;
+    }
+    static SAYSO_INLINE Floats scale(const uint8_t* group, int block, int half) {
+        return half_field(group, 0) * byte_field(group, 2 * block + half);
+    }
+};
+
+// A byte field has a scale in its low nibble, and a minimum in its high one.
+struct Q2_K : Format<Scaling::affine_halves, 2, 8, 84, 2, 16> {
+    static constexpr int halves_at = 80;
+
+    static uint8_t source_byte(const uint8_t* source, int field) { return source[field]; }
+    static uint32_t source_codes(const uint8_t* source, int block, int step) {
+        return bit_pairs(source + 16, block, step);
+    }
+    static SAYSO_INLINE Floats scale(const uint8_t* group, int block, int half) {
+        return half_field(group, 0) * to_floats(byte_lanes(group, 2 * block + half) & 15);
+    }
+    static SAYSO_INLINE Floats offset(const uint8_t* group, int block, int half) {
+        return -half_field(group, 1) * to_floats(byte_lanes(group, 2 * block + half) >> 4 & 15);
     }
 };
 
@@ -200,6 +292,10 @@ SAYSO_INLINE auto with_format(WeightType type, Visitor visit) {
         case WeightType::Q5_K: return visit(Q5_K{});
         case WeightType::Q6_K: return visit(Q6_K{});
         case WeightType::IQ4_NL: return visit(IQ4_NL{});
+        case WeightType::IQ4_XS: return visit(IQ4_XS{});
+        case WeightType::MXFP4: return visit(MXFP4{});
+        case WeightType::Q3_K: return visit(Q3_K{});
+        case WeightType::Q2_K: return visit(Q2_K{});
     }
     __builtin_unreachable();
 }

@@ -13,6 +13,15 @@ void pack_block(const uint8_t* source, int block, uint8_t* lane) {
         const uint32_t codes = Type::source_codes(source, block, step);
         if constexpr (Type::bits == 8) {
             words[step] = codes;
+        } else if constexpr (Type::bits == 2) {
+            words[step / 4] |= codes << (step % 4 * 2);
+        } else if constexpr (Type::bits == 3) {
+            if (step < 6) {
+                words[step / 2] |= codes << (step % 2 * 3);
+            } else {
+                words[step - 6] |= (codes & 3 * kEachByte) << 6;
+                words[2] |= (codes & 4 * kEachByte) << (step - 2);
+            }
         } else {
             constexpr int extra = Type::bits - 4;
             words[step % 4] |= (codes & 15 * kEachByte) << (step / 4 * 4);

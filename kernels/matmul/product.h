@@ -40,8 +40,8 @@ SAYSO_INLINE void add_step(int step, Ints weights, Ints codes, Ints& dot, Ints& 
     } else if constexpr (!kShortSums) {
         dot = dot_small(dot, weights, codes);
     } else {
-        constexpr int run = 128 >> Type::bits;
-        static_assert(run * 2 * ((1 << Type::bits) - 1) * 127 <= INT16_MAX);
+        constexpr int run = lesser(128 / (Type::largest + 1), kSteps / Type::parts);
+        static_assert(run * 2 * Type::largest * 127 <= INT16_MAX && kSteps % run == 0);
         shorts = dot_small(step % run ? shorts : Ints{}, weights, codes);
         if (step % run == run - 1) dot = dot_pairs(dot, shorts, splat(0x00010001));
     }
@@ -49,8 +49,7 @@ SAYSO_INLINE void add_step(int step, Ints weights, Ints codes, Ints& dot, Ints& 
 
 template <class Type, int R>
 SAYSO_INLINE void add_quantized_block(const Tile& tile, int index, Floats (&sums)[R][kTilePanels]) {
-    constexpr bool affine = Type::scaling == Scaling::affine;
-    constexpr int parts = Type::scaling == Scaling::halves ? 2 : 1;
+    constexpr int parts = Type::parts;
     const int block = unsigned(index) % Type::blocks;
     const auto group = [&](int p) {
         return group_in<Type>(tile.strip, unsigned(index) / Type::blocks, p);
@@ -90,12 +89,22 @@ SAYSO_INLINE void add_quantized_block(const Tile& tile, int index, Floats (&sums
                 sums[r][p] = fma(to_floats(dots[r][p]), scale * input(r).scale, sums[r][p]);
         }
     }
-    if constexpr (affine) {
+    if constexpr (Type::is_affine) {
         SAYSO_UNROLL
-        for (int p = 0; p < kTilePanels; ++p) {
-            const Floats offset = Type::offset(group(p), block);
+        for (int part = 0; part < parts; ++part) {
             SAYSO_UNROLL
-            for (int r = 0; r < R; ++r) sums[r][p] = fma(offset, splat(input(r).total), sums[r][p]);
+            for (int p = 0; p < kTilePanels; ++p) {
+                // A half's sum comes as its `unbias`, which is -kByteBias times as much.
+                const Floats offset =
+                    Type::offset(group(p), block, part) * (parts == 1 ? 1 : -1.0f / kByteBias);
+                SAYSO_UNROLL
+                for (int r = 0; r < R; ++r) {
+                    const Floats total =
+                        parts == 1 ? splat(input(r).total)
+                                   : to_floats(splat(input(r).halves[part])) * input(r).scale;
+                    sums[r][p] = fma(offset, total, sums[r][p]);
+                }
+            }
         }
     }
 }

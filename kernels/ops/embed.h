@@ -10,12 +10,11 @@ template <class Type>
 void unpack_block(const Matrix& table, int row, int index, float* values) {
     const int lane = row % kLanes;
     if constexpr (is_quantized<Type>) {
-        constexpr bool affine = Type::scaling == Scaling::affine;
         const uint8_t* group = group_of_row<Type>(table, row, index / Type::blocks);
         const int block = index % Type::blocks;
-        const float offset = affine ? Type::offset(group, block)[lane] : 0;
         for (int step = 0; step < kSteps; ++step) {
             const float scale = Type::scale(group, block, step / 4)[lane];
+            const float offset = Type::is_affine ? Type::offset(group, block, step / 4)[lane] : 0;
             const Bytes weights = Bytes(Type::weights(group, block, step));
             for (int i = 0; i < 4; ++i) {
                 const int8_t weight = int8_t(weights[4 * lane + i] - Type::bias);

@@ -12,6 +12,7 @@ from tests.support.tiny import finish
 llama_cpp = pytest.importorskip("llama_cpp", reason="`make test-llamacpp` installs and tests it")
 
 TYPES = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "IQ4_NL", "Q4_K", "Q5_K", "Q6_K"]
+TYPES += ["IQ4_XS", "Q3_K", "Q2_K"]
 ARCHITECTURES = ["llama-3", "mistral", "qwen2", "qwen3", "gemma3", "phi3-long", "gpt2", "bert"]
 # Here libllama departs from transformers, which tests/models holds us to: it leaves out Phi-3's
 # window, takes LongRoPE's long factors in any context that it can make, and ignores beta_fast.
@@ -64,7 +65,7 @@ def test_float_files_match(tmp_path, name):
 
 @pytest.mark.parametrize("type", TYPES)
 def test_each_weight_type_matches(tmp_path, type):
-    path = quantized(tmp_path, "llama", type + "_S" * (type in ("Q4_K", "Q5_K")), pure=True)
+    path = quantized(tmp_path, "llama", type + "_S" * (type in ("Q3_K", "Q4_K", "Q5_K")), pure=True)
     ours, _, apart = mean_errors(path, "llama")
 
     assert matrix_types(path) == {type}
@@ -79,11 +80,3 @@ def test_the_usual_mixes_match(tmp_path, name, mix):
 
     assert matrix_types(path) >= {mix[:4], "Q6_K"}
     assert ours < 0.05 and apart < 0.1
-
-
-def test_another_type_is_named_and_goes_to_libllama(tmp_path):
-    path = quantized(tmp_path, "llama", "Q3_K_M")
-
-    with pytest.raises(sayso.ModelError, match="Q3_K"):
-        values(path, "llama", "native")
-    assert np.array_equal(values(path, "llama", "auto"), values(path, "llama", "llamacpp"))

@@ -7,6 +7,7 @@ from sayso._kernels import Feed, Program, WeightType
 
 # Where each type keeps its f16 scales. Any other bytes are valid at random.
 _SCALE_OFFSETS = {"Q4_1": (0, 2), "Q5_1": (0, 2), "Q4_K": (0, 2), "Q5_K": (0, 2), "Q6_K": (208,)}
+_SCALE_OFFSETS |= {"Q3_K": (108,), "Q2_K": (80, 82), "MXFP4": ()}
 FLOAT_TYPES = ("F32", "F16", "BF16")
 
 
@@ -28,6 +29,8 @@ def random_matrix(type, outputs, inputs, seed=0, byte=None):
         for offset in _SCALE_OFFSETS.get(type, (0,)):
             scales = random.normal(0, 0.01, (len(data), 1)).astype(np.float16)
             data[:, offset : offset + 2] = scales.view(np.uint8)
+        if type == "MXFP4":  # its scale is an exponent
+            data[:, 0] = random.integers(120, 132, len(data))
         data = data.reshape(outputs, -1)
     data = data.view(np.uint8)
     return data.reshape(-1), gguf.dequantize(data, kind)

@@ -32,13 +32,22 @@ class Tensor:
         return _rows_in(self.shape)
 
     def floats(self, rows: Indices | None = None) -> NDArray[np.float32]:
-        if self.type not in FLOAT_TYPES:
-            raise UnsupportedModel(f"The tensor {self.name} is {self.type}; it must be a float.")
         stored = self.read(np.arange(self.rows) if rows is None else rows)
-        values = stored.view(FLOAT_TYPES[self.type])
+        if self.type in FLOAT_TYPES:
+            values = stored.view(FLOAT_TYPES[self.type])
+        else:
+            values = self._dequantized(stored)
         if self.type == "BF16":
             values = (values.astype(np.uint32) << 16).view(np.float32)
         return np.array(values.reshape(self.shape) if rows is None else values, np.float32)
+
+    def _dequantized(self, stored: Bytes) -> NDArray[np.float32]:
+        import gguf  # which is slow to import, and which few files need
+
+        try:
+            return gguf.dequantize(stored, gguf.GGMLQuantizationType[self.type])
+        except (KeyError, NotImplementedError):
+            raise UnsupportedModel(f"The weight type {self.type} is not supported.") from None
 
     def computed(
         self,
