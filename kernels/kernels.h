@@ -12,6 +12,7 @@ constexpr int kSpan = 64;       // tokens per KV page, and per span of attention
 constexpr int kMaxHeadSize = 256;
 constexpr int kMaxQueries = 64;  // (row, head) pairs in one attention task
 constexpr int kMaxLanes = 16;
+constexpr int kCodebookLevels = 16;
 constexpr int kLogitChunk = 256;
 constexpr int kRwkvHead = 64;
 constexpr int kMaxOperands = 8;
@@ -34,7 +35,17 @@ enum class WeightType {
     IQ4_XS,
     MXFP4,
     Q3_K,
-    Q2_K
+    Q2_K,
+    // From here on, those of matmul/coded.h. The IQ types have codebooks.
+    IQ3_XXS,
+    IQ3_S,
+    IQ2_XXS,
+    IQ2_XS,
+    IQ2_S,
+    IQ1_S,
+    IQ1_M,
+    TQ1_0,
+    TQ2_0
 };
 enum class Activation { identity, silu, gelu, gelu_tanh, sigmoid, tanh, relu_squared, softplus };
 enum class Recurrent { shift, wkv4, wkv7, convolution, delta_rule };
@@ -62,6 +73,7 @@ struct Matrix {
     WeightType type;
     int outputs;
     int inputs;
+    const uint8_t* codebook;  // kCodebookLevels bytes, then a word of nibbles for each entry
 };
 
 struct TypeLayout {

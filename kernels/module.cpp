@@ -10,6 +10,7 @@
 
 #include <cmath>
 
+#include "program/codebooks.h"
 #include "program/program.h"
 #include "program/require.h"
 #include "program/sampling.h"
@@ -125,7 +126,16 @@ void bind_enums(nb::module_& module) {
             .VALUE(IQ4_XS)
             .VALUE(MXFP4)
             .VALUE(Q3_K)
-            .VALUE(Q2_K);
+            .VALUE(Q2_K)
+            .VALUE(IQ3_XXS)
+            .VALUE(IQ3_S)
+            .VALUE(IQ2_XXS)
+            .VALUE(IQ2_XS)
+            .VALUE(IQ2_S)
+            .VALUE(IQ1_S)
+            .VALUE(IQ1_M)
+            .VALUE(TQ1_0)
+            .VALUE(TQ2_0);
     }
     {
         using Enum = Activation;
@@ -269,6 +279,9 @@ NB_MODULE(_kernels, module) {
     nb::set_leak_warnings(false);  // engines are daemon threads, and may outlive the interpreter
     module.attr("PAGE_TOKENS") = kSpan;
     module.attr("MAX_DRAFTS") = kMaxDrafts;
+    module.def("set_codebook", [](WeightType type, const Array<const uint8_t>& codebook) {
+        set_codebook(type, codebook.data(), codebook.size());
+    });
     module.def("instruction_sets", &instruction_sets);
     module.def("mask", &mask_row, "row"_a.noconvert(), "allowed"_a);
     bind_enums(module);

@@ -256,6 +256,13 @@ struct Q2_K : Format<Scaling::affine_halves, 2, 8, 84, 2, 16> {
     }
 };
 
+// What the types of coded.h are decoded to: a byte for each weight, and a float for each 16.
+struct Decoded : Format<Scaling::halves, 8, 1, 0, 4> {
+    static SAYSO_INLINE Floats scale(const uint8_t* group, int, int half) {
+        return load<Floats>(group + half * kVectorBytes);
+    }
+};
+
 // Unquantized weights: a panel is one vector for each input.
 template <int Size>
 struct FloatFormat {
@@ -277,6 +284,7 @@ struct BF16 : FloatFormat<2> {
 template <class Type>
 constexpr bool is_quantized = Type::layout.group > 1;
 
+// The format in which a tile reads a type.
 template <class Visitor>
 SAYSO_INLINE auto with_format(WeightType type, Visitor visit) {
     switch (type) {
@@ -296,8 +304,8 @@ SAYSO_INLINE auto with_format(WeightType type, Visitor visit) {
         case WeightType::MXFP4: return visit(MXFP4{});
         case WeightType::Q3_K: return visit(Q3_K{});
         case WeightType::Q2_K: return visit(Q2_K{});
+        default: return visit(Decoded{});
     }
-    __builtin_unreachable();
 }
 
 // The panels of one tile take turns group by group, so that a product reads a single run of memory.
@@ -316,10 +324,6 @@ SAYSO_INLINE uint8_t* group_of_row(const Matrix& matrix, int row, size_t group) 
     const int panel = row / kLanes;
     uint8_t* strip = matrix.panels + panel / kTilePanels * (matrix.unit_bytes / kUnitStrips);
     return group_in<Type>(strip, group, panel % kTilePanels);
-}
-
-inline TypeLayout layout(WeightType type) {
-    return with_format(type, [](auto format) { return decltype(format)::layout; });
 }
 
 }  // namespace sayso::SAYSO_ISA

@@ -1,9 +1,21 @@
 // Moving a file's rows into panels. Quantized weights keep their codes and scales exactly.
 #pragma once
 
-#include "matmul/formats.h"
+#include <type_traits>
+
+#include "matmul/coded.h"
 
 namespace sayso::SAYSO_ISA {
+
+// The format in which a matrix is kept.
+template <class Visitor>
+SAYSO_INLINE auto with_packed_format(WeightType type, Visitor visit) {
+    return is_coded(type) ? with_coded_format(type, visit) : with_format(type, visit);
+}
+
+inline TypeLayout layout(WeightType type) {
+    return with_packed_format(type, [](auto format) { return decltype(format)::layout; });
+}
 
 template <class Type>
 void pack_block(const uint8_t* source, int block, uint8_t* lane) {
@@ -34,7 +46,15 @@ void pack_block(const uint8_t* source, int block, uint8_t* lane) {
 
 template <class Type>
 void pack_group(const uint8_t* source, uint8_t* group, int lane) {
-    if constexpr (is_quantized<Type>) {
+    if constexpr (std::is_same_v<Type, Decoded>) {
+        __builtin_unreachable();  // no file has it
+    } else if constexpr (std::is_base_of_v<Coded, Type>) {
+        for (int byte = 0; byte < Type::word_bytes; byte += 4)
+            std::memcpy(group + byte * kLanes + 4 * lane, source + Type::words_at + byte, 4);
+        if constexpr (Type::word_bytes < Type::layout.source_bytes)
+            std::memcpy(group + Type::word_bytes * kLanes + 2 * lane,
+                        source + (Type::words_at ? 0 : Type::word_bytes), 2);
+    } else if constexpr (is_quantized<Type>) {
         for (int field = 0; field < Type::half_fields; ++field)
             std::memcpy(group + 2 * (field * kLanes + lane), source + Type::halves_at + 2 * field,
                         2);
@@ -51,7 +71,7 @@ void pack_group(const uint8_t* source, uint8_t* group, int lane) {
 }
 
 inline void pack_row(const Matrix& matrix, int row, const uint8_t* source) {
-    with_format(matrix.type, [&](auto format) {
+    with_packed_format(matrix.type, [&](auto format) {
         using Type = decltype(format);
         uint8_t* first = group_of_row<Type>(matrix, row, 0);
         for (size_t group = 0, groups = matrix.inputs / Type::layout.group; group < groups; ++group)

@@ -2,10 +2,12 @@
 // value does not depend on how many rows share the tile.
 #pragma once
 
-#include "matmul/formats.h"
+#include "matmul/coded.h"
 #include "ops/rows.h"
 
 namespace sayso::SAYSO_ISA {
+
+constexpr int kMaxProductRows = 8 * kTileRows;  // in one call of multiply
 
 struct Tile {
     const uint8_t* strip;
@@ -147,8 +149,8 @@ __attribute__((noinline)) void multiply_tile(const Tile& given, int rows) {
 
 // One unit of outputs for some rows. Each tile fetches its share of the weights that come next, if
 // they are given, which keeps memory busy while the tiles work from the cache.
-inline void multiply(const Matrix& matrix, int unit, const Rows& in, const int* sources, int rows,
-                     const uint8_t* next, float* out) {
+inline void multiply_packed(const Matrix& matrix, int unit, const Rows& in, const int* sources,
+                            int rows, const uint8_t* next, float* out) {
     const int tiles = (rows + kTileRows - 1) / kTileRows;
     const int blocks = matrix.inputs / kBlockSize;
     const size_t bytes = matrix.unit_bytes / kUnitStrips;
@@ -177,6 +179,22 @@ inline void multiply(const Matrix& matrix, int unit, const Rows& in, const int* 
             });
             row += height;
         }
+    }
+}
+
+// A coded unit is decoded a piece at a time, and the pieces' products are added in order.
+inline void multiply(const Matrix& matrix, int unit, const Rows& in, const int* sources, int rows,
+                     const uint8_t* next, float* out) {
+    if (!is_coded(matrix.type)) return multiply_packed(matrix, unit, in, sources, rows, next, out);
+    DecodedPiece piece;
+    alignas(64) float more[kMaxProductRows * kBlockSize];
+    for (int first = 0; first < matrix.inputs; first += piece.kInputs) {
+        const Rows columns{nullptr, in.blocks + first / kBlockSize, in.stride};
+        multiply_packed(decode(matrix, unit, first, piece), 0, columns, sources, rows, nullptr,
+                        first ? more : out);
+        if (first)
+            for (int i = 0; i < rows * kBlockSize; i += kLanes)
+                store(out + i, load<Floats>(out + i) + load<Floats>(more + i));
     }
 }
 

@@ -7,7 +7,7 @@
 namespace sayso::SAYSO_ISA {
 
 inline void project(const Projection& projection, const ProductTask& given) {
-    constexpr int kChunk = 8 * kTileRows;
+    constexpr int kChunk = kMaxProductRows;
     const Projection p = projection;  // copies, which no store can alias
     const ProductTask task = given;
     const int unit = task.unit, gate_column = p.gate.values ? task.column % p.gate.stride : 0;

@@ -1,7 +1,7 @@
 // Reading one row back out of a packed matrix, so that tied embeddings are stored once.
 #pragma once
 
-#include "matmul/formats.h"
+#include "matmul/coded.h"
 #include "ops/rows.h"
 
 namespace sayso::SAYSO_ISA {
@@ -29,14 +29,20 @@ void unpack_block(const Matrix& table, int row, int index, float* values) {
 
 inline void embed(const Matrix& table, int index, float scale, bool accumulate, const Rows& out,
                   int row) {
-    for (int first = 0; first < table.inputs; first += kBlockSize) {
-        float values[kBlockSize];
-        with_format(table.type, [&](auto format) {
-            unpack_block<decltype(format)>(table, index, first / kBlockSize, values);
-        });
-        write_block(out, row, first, accumulate,
-                    [&](int i) { return load<Floats>(values + i) * scale; });
-    }
+    const auto copy = [&](const Matrix& matrix, int source, int column) {
+        for (int first = 0; first < matrix.inputs; first += kBlockSize) {
+            float values[kBlockSize];
+            with_format(matrix.type, [&](auto format) {
+                unpack_block<decltype(format)>(matrix, source, first / kBlockSize, values);
+            });
+            write_block(out, row, column + first, accumulate,
+                        [&](int i) { return load<Floats>(values + i) * scale; });
+        }
+    };
+    if (!is_coded(table.type)) return copy(table, index, 0);
+    DecodedPiece piece;
+    for (int first = 0; first < table.inputs; first += piece.kInputs)
+        copy(decode(table, index / kBlockSize, first, piece), index % kBlockSize, first);
 }
 
 }  // namespace sayso::SAYSO_ISA

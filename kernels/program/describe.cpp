@@ -2,6 +2,7 @@
 // checks before it changes anything, so one that is refused leaves a program that is safe to run.
 #include <cstring>
 
+#include "program/codebooks.h"
 #include "program/program.h"
 #include "program/require.h"
 
@@ -64,8 +65,9 @@ int Program::matrix(WeightType type, int outputs, int inputs) {
     require(inputs % kBlockSize == 0 && inputs % layout.group == 0,
             "a matrix's rows must be whole blocks");
     const size_t unit_bytes = size_t(inputs / layout.group) * layout.packed_bytes * kBlockSize;
+    const uint8_t* codebook = codebook_of(type);
     uint8_t* panels = weights_.allocate<uint8_t>(unit_bytes * (padded(outputs) / kBlockSize));
-    matrices_.push_back({panels, unit_bytes, type, outputs, inputs});
+    matrices_.push_back({panels, unit_bytes, type, outputs, inputs, codebook});
     return int(matrices_.size()) - 1;
 }
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sayso._kernels import Activation, Processor, WeightType
+from sayso._kernels import Activation, Processor, WeightType, set_codebook
 from tests.support.programs import FLOAT_TYPES, Bench, normal, random_matrix
 
 TYPES = list(WeightType.__members__)
@@ -30,7 +30,7 @@ def product(processor, type, rows, outputs=96, byte=None):
 
 @pytest.mark.parametrize("type", TYPES)
 def test_a_product_matches_its_twin(processor, type):
-    rows = normal(1, 13, 512)
+    rows = normal(1, 13, 1280)
     rows[1, :64], rows[2], rows[3], rows[4, 5] = 0, 1, -1, 900
     bench, weights = product(processor, type, rows)
 
@@ -51,7 +51,7 @@ def test_the_largest_codes_overflow_no_sum(processor, type, byte):
 
 @pytest.mark.parametrize("type", TYPES)
 def test_a_row_has_the_same_bits_in_any_batch_on_any_threads(isa, type):
-    rows = normal(2, 110, 256)
+    rows = normal(2, 110, 768)
     single, _ = product(Processor(isa, 1), type, rows)
     alone = np.concatenate([single.rows([row]) for row in range(110)])
 
@@ -62,13 +62,28 @@ def test_a_row_has_the_same_bits_in_any_batch_on_any_threads(isa, type):
 
 @pytest.mark.parametrize("type", TYPES)
 def test_a_packed_table_gives_back_its_rows(processor, type):
-    data, values = random_matrix(type, 37, 512)
+    data, values = random_matrix(type, 37, 768)
     bench = Bench(processor)
-    out = bench.program.buffer(512)
-    bench.program.embed(bench.packed(type, (37, 512), data), out, scale=2)
-    bench.output(out, 512)
+    out = bench.program.buffer(768)
+    bench.program.embed(bench.packed(type, (37, 768), data), out, scale=2)
+    bench.output(out, 768)
 
     assert_array_equal(bench.rows(range(37)), 2 * values)
+
+
+@pytest.mark.parametrize("type", TYPES)
+def test_weights_keep_their_size(type):
+    data, _ = random_matrix(type, 32, 4096)
+    bench = Bench(Processor("portable", 1))
+    bench.packed(type, (32, 4096), data)
+
+    assert data.size <= bench.program.weight_bytes <= 1.04 * data.size
+
+
+@pytest.mark.parametrize(("type", "size"), [("Q4_0", 16), ("IQ1_S", 16 + 4 * 2049)])
+def test_a_codebook_that_does_not_fit_is_refused(type, size):
+    with pytest.raises(ValueError, match="codebook"):
+        set_codebook(WeightType[type], np.zeros(size, np.uint8))
 
 
 @pytest.mark.parametrize("type", FLOAT_TYPES)

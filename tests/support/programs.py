@@ -4,10 +4,12 @@ import gguf
 import numpy as np
 
 from sayso._kernels import Feed, Program, WeightType
+from sayso.weights.codebooks import weight_type
 
 # Where each type keeps its f16 scales. Any other bytes are valid at random.
 _SCALE_OFFSETS = {"Q4_1": (0, 2), "Q5_1": (0, 2), "Q4_K": (0, 2), "Q5_K": (0, 2), "Q6_K": (208,)}
-_SCALE_OFFSETS |= {"Q3_K": (108,), "Q2_K": (80, 82), "MXFP4": ()}
+_SCALE_OFFSETS |= {"Q3_K": (108,), "Q2_K": (80, 82), "TQ1_0": (52,), "TQ2_0": (64,)}
+_SCALE_OFFSETS |= {"MXFP4": (), "IQ1_M": ()}
 FLOAT_TYPES = ("F32", "F16", "BF16")
 
 
@@ -31,6 +33,8 @@ def random_matrix(type, outputs, inputs, seed=0, byte=None):
             data[:, offset : offset + 2] = scales.view(np.uint8)
         if type == "MXFP4":  # its scale is an exponent
             data[:, 0] = random.integers(120, 132, len(data))
+        if type == "IQ1_M":  # the top of its f16 is this byte's high nibble
+            data[:, 55] = data[:, 55] & 0x8F | 0x20
         data = data.reshape(outputs, -1)
     data = data.view(np.uint8)
     return data.reshape(-1), gguf.dequantize(data, kind)
@@ -41,7 +45,7 @@ class Bench:
         self.program = Program(processor)
 
     def packed(self, type, shape, data, quantize=False):
-        matrix = self.program.matrix(WeightType["Q8_0" if quantize else type], *shape)
+        matrix = self.program.matrix(weight_type("Q8_0" if quantize else type), *shape)
         self.program.load(matrix, 0, WeightType[type], data)
         return matrix
 

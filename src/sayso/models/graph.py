@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sayso._kernels import Program, WeightType
+from sayso.weights.codebooks import weight_type
 from sayso.weights.tensor import FLOAT_TYPES, Tensor
 
 NO_LIMIT = 2**31 - 1
@@ -64,7 +65,7 @@ class Graph:
     def matrix(self, tensor: Tensor, exact: bool = False) -> int:
         """An `exact` one is never quantized at load."""
         quantize = self.quantizes and not exact and tensor.type in FLOAT_TYPES
-        type = WeightType.Q8_0 if quantize else WeightType[tensor.type]
+        type = WeightType.Q8_0 if quantize else weight_type(tensor.type)
         matrix = self.program.matrix(type, tensor.rows, tensor.shape[-1])
         self._matrices.append((matrix, tensor))
         return matrix

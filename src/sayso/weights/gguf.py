@@ -4,6 +4,7 @@ import math
 import mmap
 import re
 import struct
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +48,8 @@ _STORAGE = {
     34: _Storage("TQ1_0", 256, 54),
     35: _Storage("TQ2_0", 256, 66),
     39: _Storage("MXFP4", 32, 17),
+    40: _Storage("NVFP4", 64, 36),
+    41: _Storage("Q1_0", 128, 18),
 }
 _NUMBERS = {
     0: "B",
@@ -182,5 +185,12 @@ def _parse(path: Path, data: mmap.mmap) -> tuple[dict[str, Any], dict[str, Tenso
         following = offset + size + -size % alignment if size else None
         if start + offset + size > len(data):
             raise EOFError
-        tensors[name] = stored(path, start + offset, size, name, storage.name, shape)
+        shaped = partial(stored, path, start + offset, size, name, storage.name)
+        is_blocks = len(shape) == 1 and storage.group > 1
+        tensors[name] = _widened(shaped((1, *shape))) if is_blocks else shaped(shape)
     return metadata, tensors
+
+
+def _widened(row: Tensor) -> Tensor:
+    """A vector is read value by value, which a quantized one cannot be."""
+    return row.computed(row.shape[1:], lambda values: row.floats()[0, values])
