@@ -1,5 +1,7 @@
 """What a template writes, its grammar allows and its parser reads back, however it is split."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,6 +19,10 @@ WITHOUT_CALLS = {
     "microsoft-Phi-3.5-mini-instruct",
 }
 templates = pytest.mark.parametrize("name", NAMES)
+_ONE_OF_EACH_STYLE = r"Qwen3-0|Qwen3\.5|GLM|V3\.2|gemma-4|LFM|gpt-oss|Llama-3\.1-8B-I|Nemo-"
+styles = pytest.mark.parametrize(
+    "name", [name for name in NAMES if IS_THOROUGH or re.search(_ONE_OF_EACH_STYLE, name)]
+)
 vocabularies = pytest.mark.parametrize("has_controls", [True, False], ids=["tokens", "text"])
 
 
@@ -168,7 +174,7 @@ def test_an_answer_has_its_reasoning_apart_and_no_markup(name, tools):
     )
 
 
-@templates
+@styles
 @vocabularies
 def test_calls_are_held_to_the_tools_and_their_schemas(name, has_controls):
     model = model_of(name, has_controls)
@@ -219,7 +225,7 @@ PATCH = lark('start: "*** Begin" LF line+ "*** End" LF?\nline: "+" /.*/ LF\n%imp
 OPEN_ENDED = lark('start: "// run" code\ncode: SOURCE\nSOURCE: /[\\s\\S]+/')
 
 
-@templates
+@styles
 @pytest.mark.parametrize(
     ("grammar", "good", "bad"),
     [
@@ -240,7 +246,7 @@ def test_a_custom_tool_gets_plain_text_that_matches_its_grammar(name, grammar, g
     assert bad is None or model.reply(turn, by_hand(model, ("run", {"input": bad}))) is None
 
 
-@templates
+@styles
 def test_arguments_come_while_they_are_written_and_a_cut_leaves_them_open(name):
     model = model_of(name)
     turn = model.chat.build(model.conversation(tools=TOOLS))
@@ -251,7 +257,7 @@ def test_arguments_come_while_they_are_written_and_a_cut_leaves_them_open(name):
     assert streamed == parse(turn, [begun])[2][0][1] == '{"text": "one two '
 
 
-@templates
+@styles
 def test_any_split_of_any_text_gives_the_same_result(name, soups):
     model = model_of(name, False)
     turn = model.chat.build(model.conversation(tools=TOOLS))
@@ -295,7 +301,7 @@ def test_harmony_has_spellings_that_its_template_never_shows(has_controls, call)
     assert model.reply(turn, text) == ("Hm.", "", [("search", "{}")])
 
 
-@templates
+@styles
 def test_a_continued_message_goes_on_in_its_content_and_may_still_call(name):
     model = model_of(name)
     begun = {"role": "assistant", "content": "Let me"}

@@ -28,6 +28,7 @@ class Accepted:
     empty_assistant: bool
     result_without_call: bool
     user_after_result: bool
+    final_call: bool
 
 
 def probe_roles(prober: Prober, writes_calls: bool, has_tools: bool) -> Accepted:
@@ -60,6 +61,7 @@ def probe_roles(prober: Prober, writes_calls: bool, has_tools: bool) -> Accepted
         empty_assistant=accepts("ueu"),
         result_without_call=accepts("uar", "r", "uru", "uara"),
         user_after_result=not writes_calls or accepts("ucru"),
+        final_call=not writes_calls or accepts("uc"),
     )
 
 
@@ -110,6 +112,9 @@ def fit_roles(messages: Messages, accepted: Accepted) -> tuple[list[Message], li
     if not has_begun and not accepted.system_alone:
         changes["an empty user message was put after the system message"] = None
         fitted.append(user(""))
+    if (calls := fitted[-1].get("tool_calls")) and not accepted.final_call:
+        changes["the calls at the end were given empty results"] = None
+        fitted += [{**result(""), "tool_call_id": call["id"]} for call in calls]
     return fitted, list(changes)
 
 
