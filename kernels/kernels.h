@@ -9,8 +9,9 @@ namespace sayso {
 
 constexpr int kBlockSize = 32;  // values per quantization scale, and outputs per unit of a product
 constexpr int kSpan = 64;       // tokens per KV page, and per span of attention
-constexpr int kMaxHeadSize = 256;
-constexpr int kMaxQueries = 64;  // (row, head) pairs in one attention task
+constexpr int kMaxHeadSize = 512;
+constexpr int kMaxLatentKey = 128;  // the part of a key that is not its latent row
+constexpr int kMaxQueries = 64;     // (row, head) pairs in one attention task
 constexpr int kMaxLanes = 16;
 constexpr int kCodebookLevels = 16;
 constexpr int kLogitChunk = 256;
@@ -48,7 +49,7 @@ enum class WeightType {
     TQ2_0
 };
 enum class Activation { identity, silu, gelu, gelu_tanh, sigmoid, tanh, relu_squared, softplus };
-enum class Recurrent { shift, wkv4, wkv7, convolution, delta_rule };
+enum class Recurrent { shift, wkv4, wkv7, convolution, delta_rule, mamba2 };
 
 // 32 activations as int8, with the sums that a product would otherwise compute once per output.
 struct Block {
@@ -82,13 +83,18 @@ struct TypeLayout {
     int packed_bytes;
 };
 
-// out = activation(weight x + bias), times (up x + up_bias) and `gate` where there are such.
+// out = scale x activation(weight x + bias), times (up x + up_bias) and `gate` where there are
+// such.
 struct Projection {
     Matrix weight;
     Matrix up;
     const float* bias;
     const float* up_bias;
     Activation activation;
+    float clamp;  // if not 0, the limit of gpt-oss's SwiGLU, which replaces the activation
+    float cap;    // if not 0, the activation is followed by cap x tanh(value / cap)
+    float scale;
+    int head_outputs;  // if not 0, each run of so many outputs reads its own run of the inputs
     bool accumulate;
     Rows gate;  // one that is narrower than `out` repeats
     Rows in;
@@ -114,8 +120,9 @@ struct Norm {
     float epsilon;
     bool centre;
     bool accumulate;
-    int group;  // columns that are normalized together
-    Rows gate;  // multiplies the result
+    int group;        // columns that are normalized together
+    Rows gate;        // multiplies the result
+    float scale = 1;  // multiplies the output, with what was accumulated
 };
 
 // The cache's blocks that hold a sequence's pages, from one page on.
@@ -136,6 +143,8 @@ struct Place {
 struct KvLayer {
     int kv_heads;
     int head_size;
+    int value_size;
+    bool latent;      // each value is also the rest of its key
     int window;       // 0: no limit
     uint8_t* cache;   // block 0, plus this layer's offset in a block
     int page_blocks;  // the blocks of one page
@@ -155,6 +164,7 @@ struct HeadTransform {
 struct KvStore {
     KvLayer layer;
     HeadTransform transform;
+    HeadTransform value_transform;
     Rows key;
     Rows value;
 };
@@ -163,10 +173,15 @@ struct Attention {
     KvLayer layer;
     HeadTransform transform;
     int heads;
+    int task_heads;  // how many of those that share a KV head go into one task
     float scale;
+    float growth;  // the scale is times 1 + growth x log(1 + position / growth_period)
+    int growth_period;
+    const float* sinks;  // for each head, the score of a key that has no value
     bool causal;
     Rows query;
-    Rows gate;  // multiplies the result
+    Rows latent_query;  // the part that meets the values of a latent layer
+    Rows gate;          // multiplies the result
     Rows out;
 };
 
@@ -181,7 +196,7 @@ struct alignas(64) SpanResult {
 struct AttentionTask {
     const int* rows;
     int row_count;
-    int kv_head;
+    int first_head;
     int first_span;
     int end_span;
     SpanResult* results;  // [span][query]; null when one task covers every span

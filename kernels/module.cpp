@@ -177,36 +177,56 @@ void bind_description(nb::class_<Program>& program) {
         .def("matrix", &Program::matrix)
         .def("embed", &Program::embed, "table"_a, "out"_a, "scale"_a = 1.0f,
              "by_position"_a = false, "accumulate"_a = false)
+        .def("look_up",
+             [](Program& self, WeightType type, const Array<const uint8_t>& table, int first_column,
+                int out, float scale) {
+                 require(table.ndim() == 2, "a table must have rows and columns");
+                 const auto owner = std::make_shared<Array<const uint8_t>>(table);
+                 self.look_up({type, view(table), table.shape(0), owner}, first_column, out, scale);
+             })
         .def(
             "normalize",
             [](Program& self, int source, int out, const Floats& weight, const OptionalVector& bias,
-               float epsilon, bool centre, bool accumulate, int group, OptionalId gate) {
+               float epsilon, bool centre, bool accumulate, int group, OptionalId gate,
+               float scale) {
                 self.normalize(source, out, view(weight), view(bias), epsilon, centre, accumulate,
-                               group, gate);
+                               group, gate, scale);
             },
             "source"_a, "out"_a, "weight"_a, "bias"_a.none(), "epsilon"_a, "centre"_a = false,
-            "accumulate"_a = false, "group"_a = 0, "gate"_a = nb::none())
+            "accumulate"_a = false, "group"_a = 0, "gate"_a = nb::none(), "scale"_a = 1.0f)
         .def(
             "project",
             [](Program& self, int source, OptionalId out, int weight, const OptionalVector& bias,
                Activation activation, OptionalId up, const OptionalVector& up_bias, OptionalId gate,
-               bool accumulate) {
-                self.project(source, out, {weight, view(bias), activation, up, view(up_bias)}, gate,
-                             accumulate);
+               bool accumulate, float scale, float cap, int heads) {
+                self.project(
+                    source, out,
+                    {weight, view(bias), activation, up, view(up_bias), 0, cap, scale, heads}, gate,
+                    accumulate);
             },
             "source"_a, "out"_a.none(), "weight"_a, "bias"_a = nb::none(),
             "activation"_a = Activation::identity, "up"_a = nb::none(), "up_bias"_a = nb::none(),
-            "gate"_a = nb::none(), "accumulate"_a = false)
+            "gate"_a = nb::none(), "accumulate"_a = false, "scale"_a = 1.0f, "cap"_a = 0.0f,
+            "heads"_a = 1)
         .def(
             "mix_experts",
             [](Program& self, int source, int scores, int out, int experts, int used,
-               bool renormalize, int gate, int up, int down, Activation activation,
-               bool accumulate) {
-                self.mix_experts(source, scores, out, {experts, used, renormalize},
-                                 {gate, {}, activation, up}, {down, {}}, accumulate);
+               bool renormalize, int gate, OptionalId up, int down, Activation activation,
+               bool accumulate, const OptionalVector& gate_bias, const OptionalVector& up_bias,
+               const OptionalVector& down_bias, float clamp, bool sigmoid,
+               const OptionalVector& choice_bias, const OptionalVector& scales, int groups,
+               int groups_used) {
+                self.mix_experts(source, scores, out,
+                                 {experts, used, renormalize, sigmoid, groups, groups_used},
+                                 view(choice_bias), view(scales),
+                                 {gate, view(gate_bias), activation, up, view(up_bias), clamp},
+                                 {down, view(down_bias)}, accumulate);
             },
             "source"_a, "scores"_a, "out"_a, "experts"_a, "used"_a, "renormalize"_a, "gate"_a,
-            "up"_a, "down"_a, "activation"_a, "accumulate"_a = false)
+            "up"_a.none(), "down"_a, "activation"_a, "accumulate"_a = false,
+            "gate_bias"_a = nb::none(), "up_bias"_a = nb::none(), "down_bias"_a = nb::none(),
+            "clamp"_a = 0.0f, "sigmoid"_a = false, "choice_bias"_a = nb::none(),
+            "scales"_a = nb::none(), "groups"_a = 1, "groups_used"_a = 1)
         .def(
             "rotation",
             [](Program& self, const Floats& frequencies, float magnitude) {
@@ -216,32 +236,46 @@ void bind_description(nb::class_<Program>& program) {
         .def(
             "store_kv",
             [](Program& self, int key, int value, int kv_heads, int window, OptionalId rotation,
-               const OptionalVector& norm, float epsilon) {
-                return self.store_kv(key, value, kv_heads, window, {rotation, view(norm), epsilon});
+               const OptionalVector& norm, float epsilon, const OptionalVector& value_norm,
+               bool latent) {
+                return self.store_kv(key, value, kv_heads, window, {rotation, view(norm), epsilon},
+                                     view(value_norm), latent);
             },
             "key"_a, "value"_a, "kv_heads"_a, "window"_a = 0, "rotation"_a = nb::none(),
-            "norm"_a = nb::none(), "epsilon"_a = 0.0f)
+            "norm"_a = nb::none(), "epsilon"_a = 0.0f, "value_norm"_a = nb::none(),
+            "latent"_a = false)
         .def(
             "attend",
             [](Program& self, int query, int source, int out, float scale, bool causal,
-               OptionalId rotation, const OptionalVector& norm, float epsilon, OptionalId gate) {
-                self.attend(query, source, out, scale, causal, {rotation, view(norm), epsilon},
-                            gate);
+               OptionalId rotation, const OptionalVector& norm, float epsilon, OptionalId gate,
+               const OptionalVector& sinks, float growth, int growth_period,
+               OptionalId latent_query) {
+                self.attend(query, latent_query, source, out,
+                            {scale, causal, view(sinks), growth, growth_period},
+                            {rotation, view(norm), epsilon}, gate);
             },
             "query"_a, "source"_a, "out"_a, "scale"_a, "causal"_a = true, "rotation"_a = nb::none(),
-            "norm"_a = nb::none(), "epsilon"_a = 0.0f, "gate"_a = nb::none())
+            "norm"_a = nb::none(), "epsilon"_a = 0.0f, "gate"_a = nb::none(),
+            "sinks"_a = nb::none(), "growth"_a = 0.0f, "growth_period"_a = 0,
+            "latent_query"_a = nb::none())
         .def("recur",
              [](Program& self, Recurrent kind, const std::vector<int>& inputs,
                 const std::vector<int>& outputs,
                 const Floats& parameters) { self.recur(kind, inputs, outputs, view(parameters)); })
         .def(
             "convolve",
-            [](Program& self, int source, int out, const Floats& parameters,
-               Activation activation) { self.convolve(source, out, view(parameters), activation); })
+            [](Program& self, int source, int out, const Floats& parameters, Activation activation,
+               OptionalId gate) { self.convolve(source, out, view(parameters), activation, gate); },
+            "source"_a, "out"_a, "parameters"_a, "activation"_a, "gate"_a = nb::none())
         .def("delta_rule",
              [](Program& self, int source, int steps, int strengths, int out, const Floats& rates,
                 const std::vector<int32_t>& key_heads, int key_size) {
                  self.delta_rule(source, steps, strengths, out, view(rates), key_heads, key_size);
+             })
+        .def("mamba2",
+             [](Program& self, int source, int steps, int gate, int out, const Floats& parameters,
+                int state_size) {
+                 self.mamba2(source, steps, gate, out, view(parameters), state_size);
              })
         .def("emit_states", &Program::emit_states);
 }

@@ -27,6 +27,13 @@ SAYSO_INLINE Floats softplus(Floats x) {
     return fma(s + s, series, max(x, Floats{}));
 }
 
+// gpt-oss's variant, which also adds one to `up`.
+SAYSO_INLINE Floats clamped_swiglu(Floats gate, Floats up, float limit) {
+    const Floats lowest = splat(-limit);
+    gate = -max(lowest, -gate);
+    return times_sigmoid(gate * (1.0f - max(lowest, -max(lowest, up))), gate * 1.702f);
+}
+
 SAYSO_INLINE Floats activate(Activation activation, Floats x) {
     switch (activation) {
         case Activation::identity: return x;

@@ -16,7 +16,9 @@ struct Query {
     int end;
     const Place* place;
     int row;
-    int column;
+    int head;
+    const int16_t* latent_codes = nullptr;
+    float latent_scale = 0;
 
     bool sees(int span) const { return first < (span + 1) * kSpan && span * kSpan < end; }
 };
@@ -85,14 +87,19 @@ SAYSO_INLINE Floats visible_or(const Query& query, int position, Floats values, 
 // queries, so that their reductions overlap.
 template <bool Masked>
 void softmax(const Query* queries, int count, const CachedSpan& span, int start,
-             int32_t (*dots)[kSpan], int16_t (*shares)[kSpan], SpanResult* results) {
+             int32_t (*dots)[kSpan], int32_t (*latent_dots)[kSpan], int16_t (*shares)[kSpan],
+             SpanResult* results) {
     Floats scores[kTileQueries][kSpanVectors];
     for (int q = 0; q < count; ++q) {
         Floats top = splat(-1e30f);
         SAYSO_UNROLL
         for (int v = 0; v < kSpanVectors; ++v) {
             const Floats scale = load<Floats>(span.key_scales + v * kLanes) * queries[q].scale;
-            const Floats score = to_floats(load<Ints>(dots[q] + v * kLanes)) * scale;
+            Floats score = to_floats(load<Ints>(dots[q] + v * kLanes)) * scale;
+            if (latent_dots)
+                score = fma(to_floats(load<Ints>(latent_dots[q] + v * kLanes)),
+                            load<Floats>(span.value_scales + v * kLanes) * queries[q].latent_scale,
+                            score);
             scores[q][v] = visible_or<Masked>(queries[q], start + v * kLanes, score, -kInfinity);
             top = max(scores[q][v], top);
         }
@@ -118,9 +125,11 @@ void softmax(const Query* queries, int count, const CachedSpan& span, int start,
     }
 }
 
+// `reordered` has the values of a latent layer, and is otherwise null.
 inline void attend_span(const Attention& a, const Query* queries, int count, int span_number,
-                        const CachedSpan& span, ptrdiff_t ahead, SpanResult* results) {
-    alignas(64) int32_t dots[kTileQueries][kSpan];
+                        const CachedSpan& span, const int32_t* reordered, ptrdiff_t ahead,
+                        SpanResult* results) {
+    alignas(64) int32_t dots[kTileQueries][kSpan], latent_dots[kTileQueries][kSpan];
     alignas(64) int16_t shares[kTileQueries][kSpan];
     const int16_t *codes[kTileQueries], *share_rows[kTileQueries];
     int32_t *dot_rows[kTileQueries], *values[kTileQueries];
@@ -137,9 +146,16 @@ inline void attend_span(const Attention& a, const Query* queries, int count, int
         for (int i = 0; i < 2 * kSpan; i += 16)
             __builtin_prefetch(span.key_scales + ahead + i, 0, 2);
     multiply_queries(count, codes, span.keys, a.layer.head_size / 2, kSpan, dot_rows, ahead);
-    (masked ? softmax<true> : softmax<false>)(queries, count, span, start, dots, shares, results);
-    multiply_queries(count, share_rows, span.values, (end + 1) / 2, a.layer.head_size, values,
-                     ahead);
+    const int size = a.layer.value_size;
+    if (reordered) {
+        for (int q = 0; q < count; ++q)
+            codes[q] = queries[q].latent_codes, dot_rows[q] = latent_dots[q];
+        multiply_queries(count, codes, span.values, size / 2, kSpan, dot_rows, ahead);
+    }
+    (masked ? softmax<true> : softmax<false>)(queries, count, span, start, dots,
+                                              reordered ? latent_dots : nullptr, shares, results);
+    multiply_queries(count, share_rows, reordered ? reordered : span.values, (end + 1) / 2, size,
+                     values, reordered ? 0 : ahead);
 }
 
 // 2^exponent for a whole exponent that is not positive.
@@ -167,29 +183,42 @@ class Gathering {
     Query queries[kMaxQueries];
     int count = 0;
 
-    Gathering(const Attention& a, const AttentionTask& task) : a_(a), size_(a.layer.head_size) {
-        const int group = a.heads / a.layer.kv_heads, window = a.layer.window;
+    Gathering(const Attention& a, const AttentionTask& task) : a_(a), size_(a.layer.value_size) {
+        const int window = a.layer.window;
         for (int r = 0; r < task.row_count; ++r) {
             const int row = task.rows[r];
             const Place& place = a.layer.places[row];
             const int first = window ? greater(0, place.position + 1 - window) : 0;
             const int end = a.causal ? place.position + 1 : place.feed_end;
-            for (int head = task.kv_head * group; head < (task.kv_head + 1) * group; ++head) {
+            for (int head = task.first_head; head < task.first_head + a.task_heads; ++head) {
                 merged_[count].exponent = -kInfinity;
                 store(merged_[count].weights, Floats{});
                 std::memset(merged_[count].values, 0, size_ * sizeof(float));
-                queries[count++] = {nullptr, 0, first, end, &place, row, head * size_};
+                if (a.sinks) begin_with(a.sinks[head] * kLog2E, merged_[count]);
+                queries[count++] = {nullptr, 0, first, end, &place, row, head};
             }
         }
     }
 
     void prepare_queries() {
+        int16_t* codes = codes_;
+        const auto prepare = [&](const Query& query, const HeadTransform& transform,
+                                 const Rows& rows, int size) {
+            const float* head = row_of(rows, query.row) + query.head * size;
+            float scale = prepare_head(transform, head, size, query.row, codes) * a_.scale * kLog2E;
+            if (a_.growth_period)
+                scale *=
+                    1 + a_.growth * __builtin_logf(1 + query.place->position / a_.growth_period);
+            codes += size;
+            return scale;
+        };
         for (int q = 0; q < count; ++q) {
             Query& query = queries[q];
-            const float* head = row_of(a_.query, query.row) + query.column;
-            query.codes = codes_ + q * size_;
-            query.scale = prepare_head(a_.transform, head, size_, query.row, codes_ + q * size_) *
-                          a_.scale * kLog2E;
+            query.codes = codes;
+            query.scale = prepare(query, a_.transform, a_.query, a_.layer.head_size);
+            if (!a_.layer.latent) continue;
+            query.latent_codes = codes;
+            query.latent_scale = prepare(query, {}, a_.latent_query, size_);
         }
     }
 
@@ -198,7 +227,7 @@ class Gathering {
     void write() const {
         for (int q = 0; q < count; ++q) {
             const float inverse = 1 / sum_lanes(load<Floats>(merged_[q].weights));
-            const int row = queries[q].row, column = queries[q].column;
+            const int row = queries[q].row, column = queries[q].head * size_;
             for (int first = 0; first < size_; first += kBlockSize)
                 write_block(a_.out, row, column + first, false, [&](int i) {
                     const Floats mean = load<Floats>(merged_[q].values + first + i) * inverse;
@@ -208,10 +237,15 @@ class Gathering {
     }
 
    private:
+    static void begin_with(float score, Merged& merged) {
+        merged.exponent = __builtin_ceilf(score);
+        merged.weights[0] = exp2(splat(score - merged.exponent))[0];
+    }
+
     const Attention& a_;
-    const int size_;
+    const int size_;  // of a value
     Merged merged_[kMaxQueries];
-    alignas(64) int16_t codes_[kMaxQueries * kMaxHeadSize];
+    alignas(64) int16_t codes_[kMaxQueries * (kMaxHeadSize + kMaxLatentKey)];
 };
 
 inline void attend(const Attention& a, const AttentionTask& task) {
@@ -221,7 +255,9 @@ inline void attend(const Attention& a, const AttentionTask& task) {
     const auto page_of = [&](int q, int span) {
         return block_of(a.layer, *queries[q].place, span);
     };
+    const int kv_head = task.first_head / (a.heads / a.layer.kv_heads);
     SpanResult own_results[kTileQueries];
+    alignas(64) int32_t reordered[kSpan / 2 * kMaxHeadSize];
     for (int span = task.first_span; span < task.end_span; ++span) {
         for (int q = 0, count, last_page = -1; q < gathering.count; q += count) {
             count = 1;
@@ -233,11 +269,14 @@ inline void attend(const Attention& a, const AttentionTask& task) {
                 ++count;
             const bool fetch = page != last_page && queries[q].sees(span + 1);
             const ptrdiff_t pages_ahead = fetch ? page_of(q, span + 1) - page : 0;
+            const CachedSpan cached = cached_span(a.layer, page, kv_head);
+            if (a.layer.latent && page != last_page)
+                as_values(cached.values, a.layer.value_size, reordered);
             last_page = page;
 
             SpanResult* results =
                 task.results ? task.results + span * gathering.count + q : own_results;
-            attend_span(a, queries + q, count, span, cached_span(a.layer, page, task.kv_head),
+            attend_span(a, queries + q, count, span, cached, a.layer.latent ? reordered : nullptr,
                         pages_ahead * ptrdiff_t(a.layer.block_bytes / sizeof(int32_t)), results);
             if (!task.results)
                 for (int i = 0; i < count; ++i) gathering.add(q + i, results[i]);

@@ -6,6 +6,7 @@
 
 namespace sayso::SAYSO_ISA {
 
+// A second input, if there is one, is a gate for the result.
 // Parameters: a weight for each tap, oldest first, and the bias.
 inline void convolve(const Recurrence& recurrence, int part, float* state, int first_row,
                      int end_row) {
@@ -29,8 +30,10 @@ inline void convolve(const Recurrence& recurrence, int part, float* state, int f
                     sums[v] = fma(load<Floats>(values + v * kLanes),
                                   load<Floats>(weights + tap * r.width + v * kLanes), sums[v]);
             }
-            write_block(r.outputs[0], row, column + first, false,
-                        [&](int i) { return activate(r.activation, sums[i / kLanes]); });
+            write_block(r.outputs[0], row, column + first, false, [&](int i) {
+                return gated(activate(r.activation, sums[i / kLanes]), r.inputs[1], row,
+                             column + first + i);
+            });
         }
     }
     for (int kept = 0; kept < r.depth; ++kept)

@@ -20,11 +20,13 @@ inline void normalize(const Norm& parameters, const Rows& source, const Rows& ta
         const float variance = sum_of_squares(in, count, mean) / count;
         const float scale = 1 / __builtin_sqrtf(variance + norm.epsilon);
         for (int column = first; column < first + count; column += kBlockSize) {
-            write_block(out, row, column, norm.accumulate, [&](int i) {
+            write_block(out, row, column, false, [&](int i) {
                 Floats values = (load<Floats>(in + column - first + i) - mean) * scale *
                                 load<Floats>(norm.weight + column + i);
                 if (norm.bias) values += load<Floats>(norm.bias + column + i);
-                return gated(values, norm.gate, row, column + i);
+                values = gated(values, norm.gate, row, column + i);
+                if (norm.accumulate) values += load<Floats>(row_of(out, row) + column + i);
+                return values * norm.scale;
             });
         }
     }

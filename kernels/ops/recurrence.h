@@ -4,6 +4,7 @@
 
 #include "ops/convolution.h"
 #include "ops/delta_rule.h"
+#include "ops/mamba2.h"
 #include "ops/rwkv.h"
 
 namespace sayso::SAYSO_ISA {
@@ -14,6 +15,7 @@ inline void recur(const Recurrence& r, int part, float* state, int first_row, in
         case Recurrent::wkv4: return wkv4(r, part, state, first_row, end_row);
         case Recurrent::wkv7: return wkv7(r, part, state, first_row, end_row);
         case Recurrent::convolution: return convolve(r, part, state, first_row, end_row);
+        case Recurrent::mamba2: return mamba2(r, part, state, first_row, end_row);
         case Recurrent::delta_rule: return delta_rule(r, part, state, first_row, end_row);
     }
 }

@@ -18,7 +18,8 @@ KvLayer StoreKv::located(const Step& step) const {
 }
 
 void StoreKv::run(Step& step) {
-    const KvStore store{located(step), heads_.transform(), key_.rows, value_.rows};
+    const KvStore store{located(step), heads_.transform(), value_heads_.transform(), key_.rows,
+                        value_.rows};
     step.for_each_row([&](int row) { step.kernels.store_row(store, row); });
 }
 
@@ -32,7 +33,7 @@ void Attend::plan(const Step& step) {
         return std::pair(first_page(a), a) < std::pair(first_page(b), b);
     });
 
-    const int most_rows = kMaxQueries / (attention_.heads / attention_.layer.kv_heads);
+    const int most_rows = kMaxQueries / attention_.task_heads;
     tasks_.clear();
     for (int first = 0, end = 0; first < step.rows(); first = end) {
         int lowest = step.places[order_[first]].position, highest = 0;
@@ -44,8 +45,8 @@ void Attend::plan(const Step& step) {
             highest = std::max(highest, attention_.causal ? place.position + 1 : place.feed_end);
         }
         const int start = window ? std::max(0, lowest + 1 - window) : 0;
-        for (int kv_head = 0; kv_head < attention_.layer.kv_heads; ++kv_head)
-            tasks_.push_back({order_.data() + first, end - first, kv_head, start / kSpan,
+        for (int head = 0; head < attention_.heads; head += attention_.task_heads)
+            tasks_.push_back({order_.data() + first, end - first, head, start / kSpan,
                               (highest + kSpan - 1) / kSpan, nullptr});
     }
 }
@@ -54,6 +55,7 @@ void Attend::run(Step& step) {
     attention_.layer = operands_.source->located(step);
     attention_.transform = operands_.heads.transform();
     attention_.query = operands_.query->rows;
+    attention_.latent_query = rows_of(operands_.latent_query);
     attention_.gate = rows_of(operands_.gate);
     attention_.out = operands_.out->rows;
 
@@ -71,8 +73,7 @@ void Attend::run(Step& step) {
 // With too few tasks to go round, threads take runs of spans, and the results merge afterwards.
 void Attend::run_split(Step& step, int pieces) {
     const auto size = [&](const AttentionTask& task) {
-        return size_t(task.end_span) * task.row_count *
-               (attention_.heads / attention_.layer.kv_heads);
+        return size_t(task.end_span) * task.row_count * attention_.task_heads;
     };
     SpanResult* results = results_;
     for (AttentionTask& task : tasks_) {

@@ -19,9 +19,14 @@ struct HeadOperands {
 
 class StoreKv : public Operation {
    public:
-    StoreKv(const KvLayer& layer, int piece, const HeadOperands& heads, const Buffer& key,
-            const Buffer& value)
-        : layer_(layer), piece_(piece), heads_(heads), key_(key), value_(value) {}
+    StoreKv(const KvLayer& layer, int piece, const HeadOperands& heads,
+            const HeadOperands& value_heads, const Buffer& key, const Buffer& value)
+        : layer_(layer),
+          piece_(piece),
+          heads_(heads),
+          value_heads_(value_heads),
+          key_(key),
+          value_(value) {}
 
     const KvLayer& shape() const { return layer_; }
     KvLayer located(const Step& step) const;
@@ -30,7 +35,7 @@ class StoreKv : public Operation {
    private:
     KvLayer layer_;
     int piece_;
-    HeadOperands heads_;
+    HeadOperands heads_, value_heads_;
     const Buffer &key_, &value_;
 };
 
@@ -40,7 +45,8 @@ class Attend : public Operation {
         const StoreKv* source;
         HeadOperands heads;
         const Buffer* query;
-        const Buffer* gate;  // optional
+        const Buffer* latent_query;  // only for a latent layer
+        const Buffer* gate;          // optional
         const Buffer* out;
     };
 

@@ -1,5 +1,8 @@
 // Building a program. Every shape is checked here, once, so that the kernels need not. A call
 // checks before it changes anything, so one that is refused leaves a program that is safe to run.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cstring>
 
 #include "program/codebooks.h"
@@ -58,16 +61,20 @@ int Program::buffer(int width) {
     return int(buffers_.size()) - 1;
 }
 
-int Program::matrix(WeightType type, int outputs, int inputs) {
+Matrix Program::matrix_shape(WeightType type, int outputs, int inputs) const {
     const TypeLayout layout = processor_->kernels.layout(type);
     require(outputs > 0 && outputs <= 1 << 24 && inputs > 0 && inputs <= kMaxWidth,
             "a matrix is empty or too large");
     require(inputs % kBlockSize == 0 && inputs % layout.group == 0,
             "a matrix's rows must be whole blocks");
     const size_t unit_bytes = size_t(inputs / layout.group) * layout.packed_bytes * kBlockSize;
-    const uint8_t* codebook = codebook_of(type);
-    uint8_t* panels = weights_.allocate<uint8_t>(unit_bytes * (padded(outputs) / kBlockSize));
-    matrices_.push_back({panels, unit_bytes, type, outputs, inputs, codebook});
+    return {nullptr, unit_bytes, type, outputs, inputs, codebook_of(type)};
+}
+
+int Program::matrix(WeightType type, int outputs, int inputs) {
+    Matrix matrix = matrix_shape(type, outputs, inputs);
+    matrix.panels = weights_.allocate<uint8_t>(matrix.unit_bytes * (padded(outputs) / kBlockSize));
+    matrices_.push_back(matrix);
     return int(matrices_.size()) - 1;
 }
 
@@ -85,8 +92,38 @@ void Program::embed(int table_id, int out_id, float scale, bool by_position, boo
     });
 }
 
+// A row is packed by itself and read back, which serves every type with no code of its own.
+void Program::look_up(const StoredTable& table, int first_column, int out_id, float scale) {
+    const Buffer& out = with_values(out_id);
+    const Matrix shape = matrix_shape(table.type, 1, out.width);
+    const TypeLayout layout = processor_->kernels.layout(table.type);
+    const auto bytes_in = [&](size_t columns) {
+        return columns / layout.group * layout.source_bytes;
+    };
+    require(table.rows > 0 && table.rows <= INT32_MAX, "a table is empty or too large");
+    const size_t row_bytes = table.bytes.size / table.rows, offset = bytes_in(first_column);
+    require(first_column >= 0 && first_column % layout.group == 0 &&
+                offset + bytes_in(out.width) <= row_bytes,
+            "the columns of a table must be whole blocks within its rows");
+    token_limit_ = std::min(token_limit_, int(table.rows));
+    // Or the system would read far around each row that it has to fetch from the disk.
+    const uintptr_t start = uintptr_t(table.bytes.data), before = start % getpagesize();
+    madvise(reinterpret_cast<void*>(start - before), before + table.bytes.size, MADV_RANDOM);
+    append([=, &out](Step& step) {
+        step.for_each_row([&](int row) {
+            thread_local std::vector<uint8_t> panels;
+            panels.resize(std::max(panels.size(), shape.unit_bytes));
+            Matrix alone = shape;
+            alone.panels = panels.data();
+            const uint8_t* stored = table.bytes.data + step.places[row].token * row_bytes;
+            step.kernels.pack_row(alone, 0, stored + offset);
+            step.kernels.embed(alone, 0, scale, true, out.rows, row);
+        });
+    });
+}
+
 void Program::normalize(int in_id, int out_id, Vector weight, Vector bias, float epsilon,
-                        bool centre, bool accumulate, int group, OptionalId gate_id) {
+                        bool centre, bool accumulate, int group, OptionalId gate_id, float scale) {
     const Buffer &in = with_values(in_id),
                  &out = accumulate ? with_values(out_id) : buffer_at(out_id);
     const Buffer* gate = with_values(gate_id);
@@ -95,7 +132,14 @@ void Program::normalize(int in_id, int out_id, Vector weight, Vector bias, float
     group = group ? group : in.width;
     require(group > 0 && group % kBlockSize == 0 && in.width % group == 0,
             "a norm's groups must be multiples of 32");
-    Norm norm{keep(weight, in.width), keep(bias, in.width), epsilon, centre, accumulate, group, {}};
+    Norm norm{keep(weight, in.width),
+              keep(bias, in.width),
+              epsilon,
+              centre,
+              accumulate,
+              group,
+              {},
+              scale};
     append([norm, gate, &in, &out](Step& step) mutable {
         norm.gate = rows_of(gate);
         step.for_each_row([&](int row) { step.kernels.normalize(norm, in.rows, out.rows, row); });
@@ -105,12 +149,18 @@ void Program::normalize(int in_id, int out_id, Vector weight, Vector bias, float
 Projection Program::projection(const Product& product, Buffer& in, bool accumulate) {
     Projection p{};
     p.weight = matrix_at(product.weight), p.up = product.up ? matrix_at(*product.up) : p.up;
-    require(p.weight.inputs == in.width, "a matrix does not match its buffers");
-    require(!product.up || (p.up.inputs == in.width && p.up.outputs == p.weight.outputs),
+    require(int64_t(p.weight.inputs) * product.heads == in.width,
+            "a matrix does not match its buffers");
+    require(product.heads == 1 || p.weight.outputs % (kBlockSize * product.heads) == 0,
+            "each head of a product must have a multiple of 32 outputs");
+    require(product.up || product.clamp == 0, "only a gated product can be clamped");
+    require(!product.up || (p.up.inputs == p.weight.inputs && p.up.outputs == p.weight.outputs),
             "the two matrices of a gated product differ in shape");
     p.bias = keep(product.bias, p.weight.outputs);
     p.up_bias = keep(product.up_bias, p.weight.outputs);
     p.activation = product.activation, p.accumulate = accumulate;
+    p.clamp = product.clamp, p.cap = product.cap, p.scale = product.scale;
+    p.head_outputs = product.heads > 1 ? p.weight.outputs / product.heads : 0;
     for (const Matrix& matrix : {p.weight, p.up})
         if (matrix.panels) (is_quantized(matrix.type) ? in.has_blocks : in.has_values) = true;
     return p;
@@ -141,13 +191,21 @@ void Program::project(int in_id, OptionalId out_id, const Product& product, Opti
     last_linear_->add(added, operands);
 }
 
-void Program::mix_experts(int in_id, int scores_id, int out_id, const Routing& routing,
-                          const Product& widen, const Product& narrow, bool accumulate) {
+void Program::mix_experts(int in_id, int scores_id, int out_id, Routing routing, Vector choice_bias,
+                          Vector scales, const Product& widen, const Product& narrow,
+                          bool accumulate) {
     Buffer& in = buffer_at(in_id);
     const Buffer &scores = with_values(scores_id), &out = with_values(out_id);
     require(routing.used > 0 && routing.used <= std::min(routing.experts, kMaxExpertsUsed) &&
-                routing.experts <= scores.width,
-            "a token must use from 1 to 64 of the experts");
+                routing.experts <= std::min(scores.width, kMaxExperts),
+            "a token must use from 1 to 64 of at most 4096 experts");
+    const int groups = routing.groups;
+    require(routing.groups_used > 0 && routing.groups_used <= groups && groups <= kMaxExpertsUsed &&
+                routing.experts % groups == 0 && (groups == 1 || routing.experts / groups >= 2) &&
+                routing.experts / groups * routing.groups_used >= routing.used,
+            "the groups of experts must be equal, at most 64, and hold enough for a token");
+    routing.choice_bias = keep(choice_bias, routing.experts);
+    routing.scales = keep(scales, routing.experts);
     const int width = matrix_at(narrow.weight).inputs;
     require(matrix_at(widen.weight).outputs == int64_t(width) * routing.experts &&
                 matrix_at(narrow.weight).outputs == int64_t(out.width) * routing.experts,

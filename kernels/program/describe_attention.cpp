@@ -33,44 +33,54 @@ HeadOperands Program::head_operands(const HeadSettings& settings, int size) {
 }
 
 int Program::store_kv(int key_id, int value_id, int kv_heads, int window,
-                      const HeadSettings& settings) {
+                      const HeadSettings& settings, Vector value_norm, bool latent) {
     const Buffer &key = with_values(key_id), &value = with_values(value_id);
     require(!state_width_, "keys are stored before the states are emitted");
-    require(kv_heads > 0 && key.width % kv_heads == 0 && value.width == key.width && window >= 0,
+    require(kv_heads > 0 && key.width % kv_heads == 0 && value.width % kv_heads == 0 && window >= 0,
             "attention does not match its buffers");
-    const int size = key.width / kv_heads;
-    require(size % kBlockSize == 0 && size <= kMaxHeadSize,
-            "the size of an attention head must be a multiple of 32, at most 256");
+    const int size = key.width / kv_heads, value_size = value.width / kv_heads;
+    for (const int each : {size, value_size})
+        require(each % kBlockSize == 0 && each <= kMaxHeadSize,
+                "the size of an attention head must be a multiple of 32, at most 512");
+    require(!latent || size <= kMaxLatentKey, "latent attention can rotate at most 128 dimensions");
     const HeadOperands heads = head_operands(settings, size);
+    const HeadOperands value_heads = head_operands({{}, value_norm, settings.epsilon}, value_size);
 
     KvLayer layer{};
-    layer.kv_heads = kv_heads, layer.head_size = size, layer.window = window;
-    layer.head_bytes = 2 * kSpan * (size * sizeof(int16_t) + sizeof(float));
+    layer.kv_heads = kv_heads, layer.head_size = size, layer.value_size = value_size;
+    layer.latent = latent, layer.window = window;
+    layer.head_bytes = kSpan * ((size + value_size) * sizeof(int16_t) + 2 * sizeof(float));
     const int piece =
         cache_.declare(window ? kWindow : kPages, layer.head_bytes * kv_heads, 1, window);
-    kv_layers_.push_back(&append<StoreKv>(layer, piece, heads, key, value));
+    kv_layers_.push_back(&append<StoreKv>(layer, piece, heads, value_heads, key, value));
     caching_operations_ = operations_.size();
     position_limit_ = std::min(position_limit_, kMaxAttendedPositions);
     return int(kv_layers_.size()) - 1;
 }
 
-void Program::attend(int query_id, int source, int out_id, float scale, bool causal,
-                     const HeadSettings& settings, OptionalId gate_id) {
+void Program::attend(int query_id, OptionalId latent_id, int source, int out_id,
+                     const ScoreSettings& scores, const HeadSettings& settings,
+                     OptionalId gate_id) {
     const Buffer &query = with_values(query_id), &out = buffer_at(out_id);
-    const Buffer* gate = with_values(gate_id);
+    const Buffer *gate = with_values(gate_id), *latent = with_values(latent_id);
     require(source >= 0 && size_t(source) < kv_layers_.size(), "no such keys");
     const KvLayer& layer = kv_layers_[source]->shape();
-    const int kv_width = layer.kv_heads * layer.head_size;
-    require(query.width % kv_width == 0 && query.width / kv_width <= kMaxQueries,
-            "each KV head must serve the same number of heads, at most 64");
-    require(out.width == query.width && (!gate || gate->width == out.width),
+    require(query.width % (layer.kv_heads * layer.head_size) == 0,
+            "each KV head must serve the same number of heads");
+    Attention a{};
+    a.heads = query.width / layer.head_size;
+    require(out.width == a.heads * layer.value_size && (!gate || gate->width == out.width) &&
+                (layer.latent ? latent && latent->width == out.width : !latent),
             "attention does not match its buffers");
+    require(scores.growth_period >= 0, "the period of the scores' growth is negative");
     const HeadOperands heads = head_operands(settings, layer.head_size);
 
-    Attention a{};
-    a.heads = query.width / layer.head_size, a.scale = scale, a.causal = causal;
+    a.task_heads = kMaxQueries;
+    while (a.heads / layer.kv_heads % a.task_heads) --a.task_heads;
+    a.scale = scores.scale, a.causal = scores.causal, a.sinks = keep(scores.sinks, a.heads);
+    a.growth = scores.growth, a.growth_period = scores.growth_period;
     if (!span_results_) span_results_ = activations_.allocate<SpanResult>(kMaxSplitResults);
-    append<Attend>(a, Attend::Operands{kv_layers_[source], heads, &query, gate, &out},
+    append<Attend>(a, Attend::Operands{kv_layers_[source], heads, &query, latent, gate, &out},
                    span_results_);
 }
 

@@ -44,17 +44,18 @@ void Program::recur(Recurrent kind, const std::vector<int>& input_ids,
     add_recurrence(r, input_ids, output_ids);
 }
 
-void Program::convolve(int in, int out, Vector parameters, Activation activation) {
+void Program::convolve(int in, int out, Vector parameters, Activation activation, OptionalId gate) {
     constexpr size_t kMostTaps = 16;
     Recurrence r{};
     r.kind = Recurrent::convolution, r.width = buffer_at(in).width, r.activation = activation;
     const size_t vectors = parameters.size / r.width;
     require(vectors >= 3 && vectors <= kMostTaps + 1, "a convolution must have from 2 to 16 taps");
-    require(buffer_at(out).width == r.width && in != out,
+    require(buffer_at(out).width == r.width && in != out &&
+                buffer_at(gate.value_or(in)).width == r.width,
             "a convolution does not match its buffers");
     r.part_width = std::gcd(r.width, 512), r.depth = int(vectors) - 2;
     r.parameters = keep(parameters, int(vectors) * r.width);
-    add_recurrence(r, {in}, {out});
+    add_recurrence(r, gate ? std::vector{in, *gate} : std::vector{in}, {out});
 }
 
 void Program::delta_rule(int in, int steps, int strengths, int out, Vector rates,
@@ -75,6 +76,22 @@ void Program::delta_rule(int in, int steps, int strengths, int out, Vector rates
     std::copy(key_heads.begin(), key_heads.end(), kept);
     r.key_heads = kept;
     add_recurrence(r, {in, steps, strengths}, {out});
+}
+
+void Program::mamba2(int in, int steps, int gate, int out, Vector parameters, int state_size) {
+    Recurrence r{};
+    r.kind = Recurrent::mamba2, r.width = buffer_at(out).width, r.part_width = kBlockSize;
+    require(parameters.size >= 2 && r.width / kMaxLanes % (parameters.size / 2) == 0,
+            "the heads of Mamba-2 must be multiples of 16");
+    r.heads = int(parameters.size / 2), r.depth = state_size;
+    const int key_width = (buffer_at(in).width - r.width) / 2;
+    require(state_size > 0 && state_size % kMaxLanes == 0 && key_width > 0 &&
+                key_width % state_size == 0 && r.width / kBlockSize % (key_width / state_size) == 0,
+            "the states of Mamba-2 must be multiples of 16, and its groups of 32");
+    require(buffer_at(steps).width >= r.heads && buffer_at(gate).width == r.width,
+            "Mamba-2 does not match its buffers");
+    r.parameters = keep(parameters, 2 * r.heads);
+    add_recurrence(r, {in, steps, gate}, {out});
 }
 
 }  // namespace sayso

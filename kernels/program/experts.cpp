@@ -4,21 +4,56 @@
 
 namespace sayso {
 
-// Ties go to the lower number.
-void Experts::route(const float* scores, Choice* chosen) const {
-    const int used = routing_.used;
-    for (int expert = 0; expert < routing_.experts; ++expert) {
-        if (expert >= used && !(scores[expert] > chosen[used - 1].weight)) continue;
+// Best first. Ties go to the lower number.
+void Experts::choose(const float* merits, int count, int used, Choice* chosen) {
+    for (int expert = 0; expert < count; ++expert) {
+        if (expert >= used && !(merits[expert] > chosen[used - 1].weight)) continue;
         int rank = std::min(expert, used - 1);
-        for (; rank > 0 && scores[expert] > chosen[rank - 1].weight; --rank)
+        for (; rank > 0 && merits[expert] > chosen[rank - 1].weight; --rank)
             chosen[rank] = chosen[rank - 1];
-        chosen[rank] = {expert, scores[expert]};
+        chosen[rank] = {expert, merits[expert]};
     }
-    const float top = chosen[0].weight;
-    float total = 0;
-    for (int i = 0; i < (routing_.renormalize ? used : routing_.experts); ++i)
-        total += std::exp(scores[routing_.renormalize ? chosen[i].expert : i] - top);
-    for (int i = 0; i < used; ++i) chosen[i].weight = std::exp(chosen[i].weight - top) / total;
+}
+
+void Experts::keep_best_groups(float* merits) const {
+    const int groups = routing_.groups, size = routing_.experts / groups;
+    float sums[kMaxExpertsUsed];
+    Choice best[kMaxExpertsUsed];
+    for (int group = 0; group < groups; ++group) {
+        choose(merits + group * size, size, 2, best);
+        sums[group] = best[0].weight + best[1].weight;
+    }
+    choose(sums, groups, groups, best);
+    for (int rank = routing_.groups_used; rank < groups; ++rank)
+        std::fill_n(merits + best[rank].expert * size, size, -INFINITY);
+}
+
+void Experts::route(const float* scores, Choice* chosen) const {
+    const Routing& r = routing_;
+    const auto sigmoid = [](float score) { return 1 / (1 + std::exp(-score)); };
+    float merits[kMaxExperts];
+    for (int expert = 0; expert < r.experts; ++expert) {
+        merits[expert] = r.sigmoid ? sigmoid(scores[expert]) : scores[expert];
+        if (r.choice_bias) merits[expert] += r.choice_bias[expert];
+    }
+    if (r.groups_used < r.groups) keep_best_groups(merits);
+    choose(merits, r.experts, r.used, chosen);
+
+    const float top = scores[chosen[0].expert];
+    const auto share = [&](int expert) {
+        return r.sigmoid ? sigmoid(scores[expert]) : std::exp(scores[expert] - top);
+    };
+    float total = 1e-20f;  // every sigmoid may be 0
+    if (r.renormalize)
+        for (int i = 0; i < r.used; ++i) total += share(chosen[i].expert);
+    else if (r.sigmoid)
+        total = 1;
+    else
+        for (int expert = 0; expert < r.experts; ++expert) total += share(expert);
+    for (int i = 0; i < r.used; ++i) {
+        const int expert = chosen[i].expert;
+        chosen[i].weight = share(expert) / total * (r.scales ? r.scales[expert] : 1);
+    }
 }
 
 void Experts::group_by_expert() {

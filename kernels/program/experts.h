@@ -6,12 +6,17 @@
 
 namespace sayso {
 
-constexpr int kMaxExpertsUsed = 64;
+constexpr int kMaxExperts = 4096, kMaxExpertsUsed = 64;
 
 struct Routing {
     int experts;
     int used;          // by each token
-    bool renormalize;  // the softmax is over the chosen experts alone
+    bool renormalize;  // the chosen experts' weights add up to 1
+    bool sigmoid;      // of each score, in place of the softmax of all
+    int groups;
+    int groups_used;                     // those whose best two experts are best
+    const float* choice_bias = nullptr;  // counts in choosing an expert, but not in its weight
+    const float* scales = nullptr;       // of each expert's weight, at the end
 };
 
 class Experts : public Operation {
@@ -45,6 +50,8 @@ class Experts : public Operation {
         int end_row;
     };
 
+    static void choose(const float* merits, int count, int used, Choice* chosen);
+    void keep_best_groups(float* merits) const;
     void route(const float* scores, Choice* chosen) const;
     void group_by_expert();
     void widen(Step& step);

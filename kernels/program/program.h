@@ -24,19 +24,39 @@ struct View {
 using Vector = View<const float>;
 using OptionalId = std::optional<int>;
 
-// activation(weight x + bias) * (up x + up_bias)
+// scale * activation(weight x + bias) * (up x + up_bias)
 struct Product {
     int weight;
     Vector bias;
     Activation activation = Activation::identity;
     OptionalId up = std::nullopt;
     Vector up_bias = {};
+    float clamp = 0;
+    float cap = 0;
+    float scale = 1;
+    int heads = 1;
 };
 
 struct HeadSettings {
     OptionalId rotation;
     Vector norm;
     float epsilon;
+};
+
+struct ScoreSettings {
+    float scale;
+    bool causal;
+    Vector sinks;
+    float growth;
+    int growth_period;
+};
+
+// Rows as a file stores them, which stay where they are for as long as `owner` lives.
+struct StoredTable {
+    WeightType type;
+    View<const uint8_t> bytes;
+    size_t rows;
+    std::shared_ptr<void> owner;
 };
 
 class Program {
@@ -47,25 +67,28 @@ class Program {
     int buffer(int width);
     int matrix(WeightType type, int outputs, int inputs);
     void embed(int table, int out, float scale, bool by_position, bool accumulate);
+    void look_up(const StoredTable& table, int first_column, int out, float scale);
     void normalize(int in, int out, Vector weight, Vector bias, float epsilon, bool centre,
-                   bool accumulate, int group, OptionalId gate);
+                   bool accumulate, int group, OptionalId gate, float scale);
     void project(int in, OptionalId out, const Product& product, OptionalId gate, bool accumulate);
-    void mix_experts(int in, int scores, int out, const Routing& routing, const Product& widen,
-                     const Product& narrow, bool accumulate);
+    void mix_experts(int in, int scores, int out, Routing routing, Vector choice_bias,
+                     Vector scales, const Product& widen, const Product& narrow, bool accumulate);
     void emit_states(int buffer);
 
     // describe_attention.cpp
     int rotation(Vector frequencies, float magnitude);
-    int store_kv(int key, int value, int kv_heads, int window, const HeadSettings& heads);
-    void attend(int query, int source, int out, float scale, bool causal, const HeadSettings& heads,
-                OptionalId gate);
+    int store_kv(int key, int value, int kv_heads, int window, const HeadSettings& heads,
+                 Vector value_norm, bool latent);
+    void attend(int query, OptionalId latent_query, int source, int out,
+                const ScoreSettings& scores, const HeadSettings& heads, OptionalId gate);
 
     // describe_recurrence.cpp
     void recur(Recurrent kind, const std::vector<int>& inputs, const std::vector<int>& outputs,
                Vector parameters);
-    void convolve(int in, int out, Vector parameters, Activation activation);
+    void convolve(int in, int out, Vector parameters, Activation activation, OptionalId gate);
     void delta_rule(int in, int steps, int strengths, int out, Vector rates,
                     const std::vector<int32_t>& key_heads, int key_size);
+    void mamba2(int in, int steps, int gate, int out, Vector parameters, int state_size);
 
     // memory.cpp
     void load(int matrix, int first_row, WeightType type, View<const uint8_t> source);
@@ -92,6 +115,7 @@ class Program {
     Buffer& buffer_at(int id);
     Buffer& with_values(int id);
     const Buffer* with_values(OptionalId id) { return id ? &with_values(*id) : nullptr; }
+    Matrix matrix_shape(WeightType type, int outputs, int inputs) const;
     const Matrix& matrix_at(int id) const;
     const float* keep(Vector vector, int size);
     Projection projection(const Product& product, Buffer& in, bool accumulate);

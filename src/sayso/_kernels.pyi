@@ -122,6 +122,11 @@ class Program:
         by_position: bool = False,
         accumulate: bool = False,
     ) -> None: ...
+    def look_up(
+        self, type: WeightType, table: NDArray[np.uint8], first_column: int, out: int, scale: float
+    ) -> None:
+        """Add some columns of each token's row. `table` is as in GGUF, and is read in place."""
+
     def normalize(
         self,
         source: int,
@@ -133,8 +138,12 @@ class Program:
         accumulate: bool = False,
         group: int = 0,
         gate: int | None = None,
+        scale: float = 1.0,
     ) -> None:
-        """RMS normalization, or layer normalization with `centre`, of each `group` columns."""
+        """RMS normalization, or layer normalization with `centre`, of each `group` columns.
+
+        `scale` multiplies the output, with whatever was accumulated.
+        """
 
     def project(
         self,
@@ -147,10 +156,14 @@ class Program:
         up_bias: _Floats | None = None,
         gate: int | None = None,
         accumulate: bool = False,
+        scale: float = 1.0,
+        cap: float = 0.0,
+        heads: int = 1,
     ) -> None:
-        """activation(weight x + bias) * (up x + up_bias) * gate. With no `out`, logits.
+        """activation(weight x + bias) * (up x + up_bias) * gate * scale. With no `out`, logits.
 
-        A gate that is narrower than the result repeats.
+        A gate that is narrower than the result repeats. With `cap`, what comes before the gate is
+        cap * tanh(itself / cap). With `heads`, each part of the outputs reads its part of x alone.
         """
 
     def mix_experts(
@@ -162,14 +175,25 @@ class Program:
         used: int,
         renormalize: bool,
         gate: int,
-        up: int,
+        up: int | None,
         down: int,
         activation: Activation,
         accumulate: bool = False,
+        gate_bias: _Floats | None = None,
+        up_bias: _Floats | None = None,
+        down_bias: _Floats | None = None,
+        clamp: float = 0.0,
+        sigmoid: bool = False,
+        choice_bias: _Floats | None = None,
+        scales: _Floats | None = None,
+        groups: int = 1,
+        groups_used: int = 1,
     ) -> None:
-        """The `used` best experts' gated MLPs, weighted by the softmax of their scores.
+        """The `used` best experts' MLPs, weighted by the softmax or sigmoid of their scores.
 
-        Each matrix has the experts' rows one after another.
+        Each matrix and bias has the experts' rows one after another. `clamp` is the limit of
+        gpt-oss's SwiGLU, which replaces the activation. `choice_bias` counts only in choosing,
+        from the `groups_used` groups whose best two are best. `scales` multiply the weights.
         """
 
     def rotation(self, frequencies: _Floats, magnitude: float = 1.0) -> int:
@@ -184,8 +208,13 @@ class Program:
         rotation: int | None = None,
         norm: _Floats | None = None,
         epsilon: float = 0.0,
+        value_norm: _Floats | None = None,
+        latent: bool = False,
     ) -> int:
-        """Normalize and rotate the keys, and keep them with the values. Any layer may read them."""
+        """Normalize and rotate the keys, and keep them with the values. Any layer may read them.
+
+        A `latent` value is also the rest of its key, which `latent_query` meets. It is kept once.
+        """
 
     def attend(
         self,
@@ -198,15 +227,30 @@ class Program:
         norm: _Floats | None = None,
         epsilon: float = 0.0,
         gate: int | None = None,
+        sinks: _Floats | None = None,
+        growth: float = 0.0,
+        growth_period: int = 0,
+        latent_query: int | None = None,
     ) -> None:
-        """Normalize and rotate the queries, and attend to what `store_kv` returned."""
+        """Normalize and rotate the queries, and attend to what `store_kv` returned.
+
+        A sink is one more score for its head, with no value. With a `growth_period`, scores are
+        multiplied by 1 + growth * log(1 + position // growth_period).
+        """
 
     def recur(
         self, kind: Recurrent, inputs: Sequence[int], outputs: Sequence[int], parameters: _Floats
     ) -> None:
         """One of RWKV's operations; kernels/ops/rwkv.h lists their operands."""
 
-    def convolve(self, source: int, out: int, parameters: _Floats, activation: Activation) -> None:
+    def convolve(
+        self,
+        source: int,
+        out: int,
+        parameters: _Floats,
+        activation: Activation,
+        gate: int | None = None,
+    ) -> None:
         """`parameters` has a row for each tap, oldest first, and then the bias."""
 
     def delta_rule(
@@ -221,6 +265,11 @@ class Program:
     ) -> None:
         """`source` has queries, keys and values side by side. The rest has a number for each value
         head: its state decays by exp(rate * step), and it reads the key head that is listed."""
+
+    def mamba2(
+        self, source: int, steps: int, gate: int, out: int, parameters: _Floats, state_size: int
+    ) -> None:
+        """`source` has x, the groups' B, then their C. `parameters` has the heads' A, then D."""
 
     def emit_states(self, buffer: int) -> None:
         """Hand out the rows that want states, and go on with those that want logits."""

@@ -26,6 +26,7 @@ ROWS = 5  # the steps below fill their buffers, so that an overrun leaves the al
 EDGES = [-(2**31), -1, 0, 1, 2, 31, 32, 33, 64, 2**31 - 1, 2**31, 2**64]
 WIDTH, TOKENS = 64, 40
 VECTOR = normal(1, WIDTH)
+TABLE = random_matrix("Q8_0", TOKENS, 96)[0].reshape(TOKENS, -1)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,7 @@ def matrix(number, type, outputs, inputs=WIDTH):
 
 def ending(*feeds):
     return [
-        ("normalize", 0, 1, VECTOR, VECTOR, 1e-5, True, False, 32, 0),
+        ("normalize", 0, 1, VECTOR, VECTOR, 1e-5, True, False, 32, 0, 0.5),
         ("emit_states", 1),
         ("project", 1, None, 0, normal(2, TOKENS)),
         ("allocate", ROWS, 6),
@@ -95,6 +96,30 @@ PROGRAMS = {
             ([0, 5], 0, 2, True, 0, [], [], 0, [1], [(1, [2])]),
         ),
         ("accept", 0, 1),
+    ],
+    "latent, with Mamba-2": [
+        *BEGINNING,
+        ("look_up", WeightType.Q8_0, TABLE, 32, 1, 0.5),
+        ("project", 0, 3, 2),
+        *matrix(3, "Q8_0", WIDTH, 32),
+        ("project", 1, 2, 3, None, Activation.identity, None, None, None, False, 0.5, 9.0, 2),
+        ("store_kv", 3, 3, 1, 0, None, None, 1e-5, VECTOR[:32], True),
+        ("attend", 1, 0, 0, 0.1, True, None, None, 0.0, None, VECTOR[:2], 0.1, 2, 2),
+        ("buffer", 128),
+        *matrix(4, "Q8_0", 128),
+        ("project", 0, 4, 4),
+        ("convolve", 0, 1, normal(7, 3 * WIDTH), Activation.sigmoid, 2),
+        ("mamba2", 4, 3, 1, 2, np.zeros(8, np.float32), 16),
+        *matrix(5, "Q4_0", 4 * WIDTH, 32),
+        (
+            *("mix_experts", 2, 3, 0, 4, 2, True, 4, 4, 5, Activation.silu, True),
+            *(normal(8, 128), normal(9, 128), normal(10, 4 * WIDTH), 7.0),
+            *(True, VECTOR[:4], VECTOR[4:8], 2, 1),
+        ),
+        *ending(
+            ([1, 39, 2], 0, 3, False, 2, [0], [], 0, [1, 2]),
+            ([0, 5], 0, 2, True, 0, [3], [], 0, [4, 5]),
+        ),
     ],
 }
 

@@ -52,7 +52,7 @@ def convolution(inputs, parameters):
     *taps, bias = parameters
     padded = np.vstack([np.zeros((len(taps) - 1, WIDTH)), inputs[0]])
     sums = bias + sum(weight * padded[tap : tap + LENGTH] for tap, weight in enumerate(taps))
-    return sums * sigmoid(sums)
+    return sums * sigmoid(sums) * (inputs[1] if len(inputs) > 1 else 1)
 
 
 KEY_HEADS, KEY_SIZE = [1, 0], 32
@@ -71,6 +71,22 @@ def delta_rule(inputs, parameters):
     return readings.reshape(LENGTH, WIDTH)
 
 
+MAMBA_HEADS = 8  # of 16 columns, so that each part has two
+
+
+def mamba2(inputs, parameters):
+    value, shared, steps, gate = inputs
+    value, steps = value.reshape(LENGTH, MAMBA_HEADS, -1), steps[:, :MAMBA_HEADS, None]
+    key, query = np.repeat(shared.reshape(LENGTH, 2, 2, KEY_SIZE), 4, axis=2).swapaxes(0, 1)
+    rates, skips = parameters[:, :MAMBA_HEADS, None]
+    state, readings = np.zeros((MAMBA_HEADS, KEY_SIZE, value.shape[-1])), value * skips
+    for row in range(LENGTH):
+        state *= np.exp(rates * steps[row])[..., None]
+        state += np.einsum("hk,hv->hkv", key[row], value[row] * steps[row])
+        readings[row] += np.einsum("hk,hkv->hv", query[row], state)
+    return readings.reshape(LENGTH, WIDTH) * gate
+
+
 # The twin, and the numbers of inputs, outputs and vectors of parameters.
 CASES = {
     "shift": (shift, 1, 1, 1),
@@ -80,6 +96,8 @@ CASES = {
     "wkv7 with the first layer's value": (wkv7, 8, 1, 5),
     "convolution": (convolution, 1, 1, 5),
     "convolution of two": (convolution, 1, 1, 3),
+    "gated convolution": (convolution, 2, 1, 4),
+    "mamba2": (mamba2, 4, 1, 2),
     "delta rule": (delta_rule, 4, 1, 1),
 }
 
@@ -91,7 +109,7 @@ class Recurrence:
         if twin is wkv4:
             inputs[1, :, :8] *= 100  # keys whose exponentials overflow a float32
             parameters[0] = -np.exp(parameters[0])
-        if twin is delta_rule:
+        if twin in (delta_rule, mamba2):
             inputs[2:], parameters = sigmoid(inputs[2:]), -np.abs(parameters)
         for n in {4, 5, 7} & set(range(input_count)):
             inputs[n] = sigmoid(inputs[n])
@@ -100,7 +118,10 @@ class Recurrence:
         sources = [bench.input(rows) for rows in inputs]
         outputs = [bench.program.buffer(WIDTH) for _ in range(output_count)]
         if twin is convolution:
-            bench.program.convolve(*sources, *outputs, parameters, Activation.silu)
+            bench.program.convolve(sources[0], *outputs, parameters, Activation.silu, *sources[1:])
+        elif twin is mamba2:
+            operands = bench.input(np.hstack(inputs[:2])), *sources[2:], *outputs
+            bench.program.mamba2(*operands, parameters[:, :MAMBA_HEADS].copy(), KEY_SIZE)
         elif twin is delta_rule:
             operands = bench.input(np.hstack(inputs[:2])), *sources[2:], *outputs
             bench.program.delta_rule(*operands, parameters[0, :2].copy(), KEY_HEADS, KEY_SIZE)

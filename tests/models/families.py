@@ -42,18 +42,6 @@ def recorded(name):
     return json.loads((RECORDED / f"{name}.json").read_text())
 
 
-def skip_unless_supported(name):
-    import pytest  # the recorder runs without these two
-
-    from sayso.models.registry import ARCHITECTURES
-
-    config = CONFIGS[name]
-    if not {config["model_type"], config.get("text_config", config)["model_type"]} & {
-        *ARCHITECTURES
-    }:
-        pytest.skip("sayso lacks this architecture")
-
-
 def measure(model, name):
     """What is compared: each token's logprob, or an encoder's embedding at the same scale."""
     if name == "bert":

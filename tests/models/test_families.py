@@ -28,7 +28,6 @@ def tolerance(name):
 
 
 def errors(path, name, **settings):
-    families.skip_unless_supported(name)
     with sayso.load(path, runtime="native", **families.LOADING | settings) as model:
         return np.abs(families.measure(model, name) - recorded(name)["values"])
 

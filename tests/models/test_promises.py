@@ -24,7 +24,6 @@ def name(request):
 
 @pytest.fixture(scope="module")
 def load(tmp_path_factory, name):
-    families.skip_unless_supported(name)
     folder = families.write_folder(tmp_path_factory.mktemp("family"), name)
     return lambda **settings: sayso.load(folder, **LOADING | settings)
 
@@ -115,21 +114,17 @@ def test_drafts_that_are_partly_accepted(load, model):
     assert tokens(drafted) == tokens(model.generate(prompt, **options))
 
 
-def test_being_preempted_for_lack_of_memory(load):
+def test_being_preempted_for_lack_of_memory(load, model):
     """Each prompt fits its first page, and each reply needs a second."""
-    prompts = [PROMPT[start : start + 60] for start in range(0, 42, 7)]
-    with load(context_size=128) as roomy:
-        expected = tokens(roomy.generate(prompts, **OPTIONS))
+    prompts = [PROMPT[start : start + 60] for start in range(0, 28, 7)]
+    expected = tokens(model.generate(prompts, **OPTIONS))
+    layout = model._loaded.engine.runtime.cache._layout
+    two_first_pages = 2 * layout.sequence_blocks(64, 64) * layout.block_bytes
 
-    # What a sequence takes depends on the family, so this goes up from too little for even one.
-    for memory in (int(2 ** (step / 2)) for step in range(30, 50)):
-        try:
-            cramped = load(context_size=128, kv_memory=memory)
-        except sayso.ModelError:
-            continue
-        with cramped, gated(cramped._loaded) as gate:
-            gate.open()
-            assert tokens(cramped.generate(prompts, **OPTIONS)) == expected
-        if sum(chain(*gate.steps)) > len(prompts) * (60 + 11):
-            return
-    pytest.fail("Nothing had to be computed again.")
+    with (
+        load(context_size=128, kv_memory=two_first_pages) as cramped,
+        gated(cramped._loaded) as gate,
+    ):
+        gate.open()
+        assert tokens(cramped.generate(prompts, **OPTIONS)) == expected
+    assert sum(chain(*gate.steps)) > len(prompts) * (60 + 11)  # something was computed again

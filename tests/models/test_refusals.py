@@ -10,7 +10,7 @@ from sayso.errors import UnsupportedModel
 from tests.models import families
 from tests.models.families import CONFIGS
 
-YARN = CONFIGS["qwen2-yarn"]["rope_scaling"]
+FP8 = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
 
 
 @pytest.mark.parametrize(
@@ -21,14 +21,30 @@ YARN = CONFIGS["qwen2-yarn"]["rope_scaling"]
         ("llama", {"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
         ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "dynamic"),
         ("mistral", {"layer_types": ["full_attention", "sliding_attention"]}, "layer_types"),
-        ("qwen2", {"rope_scaling": YARN | {"mscale": 0.7, "mscale_all_dim": 1.0}}, "mscale"),
-        ("qwen2", {"rope_scaling": YARN | {"truncate": False}}, "truncate"),
         ("qwen2", {"rope_scaling": {"type": "mrope"}}, "mrope"),
         ("qwen3", {"layer_types": ["full_attention", "linear_attention"]}, "linear_attention"),
         ("qwen3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
         ("gemma3-odd", {"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
         ("gemma3-odd", {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
         ("gemma3-odd", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        ("gemma4-dense", {"use_bidirectional_attention": "all"}, "use_bidirectional_attention"),
+        ("gemma4-dense", {"per_layer_config": {"1": {"sliding_window": 4}}}, "1.sliding_window"),
+        ("gemma4-dense", {"layer_types": 3 * ["chunked_attention"]}, "chunked_attention"),
+        ("gpt-oss", {"swiglu_alpha": 1.0}, "swiglu_alpha"),
+        ("gpt-oss", FP8, "fp8"),
+        ("deepseek-v3", FP8, "fp8"),
+        ("ministral3", FP8, "fp8"),
+        ("mixtral", {"quantization_config": {"quant_method": "mxfp4"}}, "mxfp4"),
+        ("deepseek-v3", {"scoring_func": "softmax"}, "scoring_func"),
+        ("deepseek-v3", {"topk_method": "greedy"}, "topk_method"),
+        ("lfm2", {"layer_types": 4 * ["sliding_attention"]}, "sliding_attention"),
+        ("lfm2-moe", {"use_expert_bias": False}, "use_expert_bias"),
+        ("granite-h", {"time_step_limit": [0.0, 100.0]}, "time_step_limit"),
+        ("granite-h", {"position_embedding_type": "alibi"}, "alibi"),
+        ("granite-h", {"normalization_function": "layernorm"}, "normalization_function"),
+        ("nemotron-h", {"mamba_dt_limit": [0.1, 1.0]}, "mamba_dt_limit"),
+        ("nemotron-h", {"sliding_window": 20}, "sliding_window"),
+        ("smollm3", {"use_sliding_window": True}, "use_sliding_window"),
         ("gpt2", {"scale_attn_weights": False}, "scale_attn_weights"),
         ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "inverse_layer_idx"),
         ("gpt2", {"activation_function": "relu"}, "relu"),
@@ -46,7 +62,6 @@ def test_a_config_option_that_we_lack_is_refused_by_name(tmp_path, name, change,
     ("name", "key", "value"),
     [
         ("qwen3", "attention.causal", False),
-        ("qwen2-yarn", "rope.scaling.yarn_truncate", False),
         ("qwen2-yarn", "rope.scaling.yarn_attn_factor", 0.8),
         ("qwen2-yarn", "rope.scaling.yarn_ext_factor", 0.0),
         ("llama", "rope.dimension_count", 32),
@@ -54,6 +69,11 @@ def test_a_config_option_that_we_lack_is_refused_by_name(tmp_path, name, change,
         ("llama", "attention.max_alibi_bias", 8.0),
         ("llama", "invented.switch", False),
         ("gemma3-odd", "final_logit_softcapping", 30.0),
+        ("gemma4-dense", "attn_logit_softcapping", 50.0),
+        ("gemma4-dense", "rope.dimension_count_swa", 64),
+        ("deepseek-v3", "expert_gating_func", 1),
+        ("deepseek-v3", "attention.temperature_scale", 0.1),
+        ("ministral3", "rope.scaling.yarn_log_multiplier", 0.5),
         ("bert", "pooling_type", 4),
     ],
 )

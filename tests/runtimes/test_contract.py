@@ -17,7 +17,7 @@ CONTEXT = 512
 
 
 def write_unusual(path, folder, architecture):
-    """Things that only libllama has: experts, or convolutions, and a pre-tokenizer of its own."""
+    """Families that only libllama has, with experts or a state, and a pre-tokenizer of its own."""
     writer = gguf.GGUFWriter(path, architecture)
     sizes = {"block_count": 2, "context_length": 1024, "embedding_length": 64}
     sizes |= {"feed_forward_length": 96, "attention.head_count": 2}
@@ -28,24 +28,31 @@ def write_unusual(path, folder, architecture):
         "attn_output": (64, 64),
     }
     dense = {"ffn_gate": (96, 64), "ffn_up": (96, 64), "ffn_down": (64, 96)}
-    if architecture == "llama":
-        sizes |= {"expert_count": 4, "expert_used_count": 2, "attention.head_count_kv": 1}
+    if architecture == "olmoe":
+        sizes |= {"expert_count": 4, "expert_used_count": 2, "attention.head_count_kv": 2}
+        attention = dict.fromkeys(attention, (64, 64)) | {
+            "attn_q_norm": (64,),
+            "attn_k_norm": (64,),
+        }
         experts = {f"{name}_exps": (4, *shape) for name, shape in dense.items()}
         layers = [attention | experts | {"ffn_gate_inp": (4, 64)}] * 2
-        shapes = {"output_norm": (64,)}
     else:
-        sizes |= {"shortconv.l_cache": 3}
+        sizes |= {"ssm.conv_kernel": 4, "ssm.inner_size": 128}
+        sizes |= {"ssm.state_size": 16, "ssm.time_step_rank": 8}
         writer.add_head_count_kv([0, 1])
-        convolution = {"conv": (64, 3), "in_proj": (192, 64), "out_proj": (64, 64)}
-        layers = [{f"shortconv.{name}": shape for name, shape in convolution.items()} | dense]
-        layers.append(attention | dense | {"attn_q_norm": (32,), "attn_k_norm": (32,)})
-        shapes = {"token_embd_norm": (64,)}
+        mamba = {"in": (256, 64), "conv1d": (128, 4), "x": (40, 128), "dt": (128, 8)}
+        mamba |= {"out": (64, 128), "dt_norm": (8,), "b_norm": (16,), "c_norm": (16,)}
+        layers = [{f"ssm_{name}": shape for name, shape in mamba.items()} | dense]
+        layers.append(attention | dense)
+        for name in ("conv1d.bias", "dt.bias", "d"):
+            writer.add_tensor(f"blk.0.ssm_{name}", np.full(128, 0.1, np.float32))
+        writer.add_tensor("blk.0.ssm_a", np.full((128, 16), -0.2, np.float32))
     for key, size in sizes.items():
         writer.add_uint32(f"{architecture}.{key}", size)
     writer.add_layer_norm_rms_eps(1e-5)
     tiny.add_vocabulary(writer, folder)
     writer.add_tokenizer_pre("falcon")
-    shapes["token_embd"] = (49152, 64)
+    shapes = {"token_embd": (49152, 64), "output": (49152, 64), "output_norm": (64,)}
     for n, layer in enumerate(layers):
         layer = layer | {"attn_norm": (64,), "ffn_norm": (64,)}
         shapes |= {f"blk.{n}.{name}": shape for name, shape in layer.items()}
@@ -63,8 +70,8 @@ def file_of(tmp_path_factory, smollm_folder, rwkv_files):
     writers = {
         "smollm": lambda path: tiny.write_trained_gguf(path, smollm_folder),
         "tiny": lambda path: tiny.write_gguf(path, smollm_folder, "F32"),
-        "experts": lambda path: write_unusual(path, smollm_folder, "llama"),
-        "hybrid": lambda path: write_unusual(path, smollm_folder, "lfm2"),
+        "experts": lambda path: write_unusual(path, smollm_folder, "olmoe"),
+        "hybrid": lambda path: write_unusual(path, smollm_folder, "jamba"),
         "rwkv": lambda path: path.symlink_to(rwkv_files / "7.gguf"),
     }
 
@@ -239,13 +246,13 @@ def test_auto_prefers_native_and_says_why_when_it_cannot(file_of):
 
     pytest.importorskip("llama_cpp", reason="`make test-llamacpp` installs and tests it")
     with load(file_of("hybrid"), "auto") as model:
-        assert re.search("llamacpp runtime.*'lfm2' is not supported", model._loaded.summary)
+        assert re.search("llamacpp runtime.*'jamba' is not supported", model._loaded.summary)
 
 
 def test_without_the_extra_the_message_names_the_cause_and_the_cure(file_of, monkeypatch):
     monkeypatch.setattr("sayso.loading.libllama.find_spec", lambda name: None)
 
     with pytest.raises(
-        sayso.ModelError, match=r"'lfm2' is not supported.*pip install \"\.\[llamacpp\]\""
+        sayso.ModelError, match=r"'jamba' is not supported.*pip install \"\.\[llamacpp\]\""
     ):
         sayso.load(file_of("hybrid"))

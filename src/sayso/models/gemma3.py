@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from sayso.models.graph import add_to
 from sayso.models.layers.embedding import embed, unembed
-from sayso.models.layers.rotary import Rotary, plain_frequencies, read_rotary
+from sayso.models.layers.rotary import read_rotary, read_window_rotary
 from sayso.models.module import Module
 from sayso.models.settings import Settings
 from sayso.models.shape import NAMES, read_shape
 
-_NAMES = NAMES | {
+GEMMA_NAMES = NAMES | {
     "layers.{}.post_attention_layernorm": "blk.{}.post_attention_norm",
     "layers.{}.pre_feedforward_layernorm": "blk.{}.ffn_norm",
     "layers.{}.post_feedforward_layernorm": "blk.{}.post_ffw_norm",
@@ -31,7 +31,7 @@ def gemma3(model: Module) -> None:
     settings.lift("text_config", _DEFAULTS)
     model.weights.ignore("vision_tower|multi_modal_projector")
     blocks, width, context, norm, attention, mlp = read_shape(
-        model, _NAMES, activation=("hidden_activation", "gelu_pytorch_tanh")
+        model, GEMMA_NAMES, activation=("hidden_activation", "gelu_pytorch_tanh")
     )
     settings.require("final_logit_softcapping", "final_logit_softcapping", None)
     settings.require("attn_logit_softcapping", "attn_logit_softcapping", None)
@@ -41,7 +41,7 @@ def gemma3(model: Module) -> None:
     # GGUF does not store the scalar. Only the 27B model's differs from the size of a head.
     usual = width // attention.heads if len(blocks) == _LAYERS_OF_27B else size
     scale = settings.number("query_pre_attn_scalar", None, usual) ** -0.5
-    far, near = read_rotary(model, size, "full_attention", 1e6), _near_rotary(settings, size)
+    far, near = read_rotary(model, size, "full_attention", 1e6), read_window_rotary(settings, size)
     attention = replace(attention, scale=scale, norm=norm)
 
     hidden = embed(model, width, scale=width**0.5)
@@ -58,13 +58,3 @@ def _windows(settings: Settings, layers: int) -> list[int]:
     period = settings.count("sliding_window_pattern", "attention.sliding_window_pattern", 6)
     by_rule = [window * bool((layer + 1) % period) for layer in range(layers)]
     return settings.each_layer({"full_attention": 0, "sliding_attention": window}, by_rule)
-
-
-def _near_rotary(settings: Settings, size: int) -> Rotary:
-    settings.require("rope_parameters.sliding_attention.rope_type", None, "default")
-    base = settings.number(
-        "rope_parameters.sliding_attention.rope_theta",
-        "rope.freq_base_swa",
-        settings.get("rope_local_base_freq", default=10_000.0),
-    )
-    return Rotary(plain_frequencies(base, size))

@@ -23,11 +23,12 @@ class Buffer:
     id: int
     width: int
     accumulates: bool = False
+    scale: float = 1.0  # of what is written to it
 
 
-def add_to(buffer: Buffer) -> Buffer:
+def add_to(buffer: Buffer, scale: float = 1.0) -> Buffer:
     """As an operation's `out`, this makes it add its result to what is there."""
-    return replace(buffer, accumulates=True)
+    return replace(buffer, accumulates=True, scale=scale)
 
 
 class Graph:
@@ -42,6 +43,7 @@ class Graph:
     def __init__(self, program: Program, quantizes: bool, choose_context: ChooseContext) -> None:
         self.program = program
         self.quantizes = quantizes
+        self.latest_keys: dict[int, int] = {}  # by window, for layers that keep none of their own
         self._choose_context = choose_context
         self._shared: dict[Hashable, int] = {}
         self._matrices: list[tuple[int, Tensor]] = []

@@ -17,12 +17,20 @@ _NAMES = NAMES | {
 }
 
 
-def llama(model: Module, window: int = 0, epsilon: float = 1e-6, rope_base: float = 1e4) -> None:
+def llama(
+    model: Module,
+    window: int = 0,
+    epsilon: float = 1e-6,
+    rope_base: float = 1e4,
+    growth: tuple[float, int] = (0, 0),
+) -> None:
     settings = model.settings
     blocks, width, context, norm, attention, mlp = read_shape(model, _NAMES, epsilon)
     rotary = read_rotary(model, attention.head_size, usual_base=rope_base)
     model.graph.set_context(context, rotary.switches_at)
-    attention = replace(attention, rotary=rotary, window=window, interleaved=settings.is_gguf)
+    attention = replace(
+        attention, rotary=rotary, window=window, interleaved=settings.is_gguf, growth=growth
+    )
     has_experts = settings.size("num_local_experts", "expert_count")
     feed_forward = read_experts(settings, mlp.activation) if has_experts else mlp
 

@@ -37,6 +37,9 @@ class Module:
     def any_shape(self, name: str) -> Tensor:
         return self.weights.any_shape(self.prefix + name)
 
+    def raw(self, name: str) -> Tensor:
+        return self.weights.raw(self.prefix + name)
+
     def vector(self, name: str, size: int) -> Vector:
         """Files give a vector any shape that has the right number of values."""
         tensor = self.any_shape(name)

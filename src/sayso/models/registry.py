@@ -4,11 +4,18 @@ from collections.abc import Callable
 
 from sayso.errors import UnsupportedModel
 from sayso.models.bert import bert
+from sayso.models.deepseek import deepseek_v3, glm4_moe_lite
 from sayso.models.gemma3 import gemma3
+from sayso.models.gemma4 import gemma4
 from sayso.models.gpt2 import gpt2
+from sayso.models.gpt_oss import gpt_oss
+from sayso.models.granite import granite_hybrid
 from sayso.models.graph import Graph
+from sayso.models.lfm2 import lfm2
 from sayso.models.llama import llama, mistral, mixtral
+from sayso.models.ministral3 import ministral3
 from sayso.models.module import Module
+from sayso.models.nemotron_h import nemotron_h
 from sayso.models.phi3 import phi3
 from sayso.models.pooling import Pooling, read_pooling
 from sayso.models.qwen import qwen2, qwen3, qwen3_moe
@@ -16,6 +23,7 @@ from sayso.models.qwen3_5 import qwen3_5, qwen3_next
 from sayso.models.rwkv4 import rwkv4
 from sayso.models.rwkv7 import rwkv7
 from sayso.models.settings import Settings
+from sayso.models.smollm3 import smollm3
 from sayso.models.weights import Weights
 from sayso.weights.checkpoint import Checkpoint
 
@@ -30,6 +38,15 @@ _FAMILIES: dict[Callable[[Module], None], str] = {
     qwen3_5: "qwen3_5 qwen3_5_text qwen3_5_moe qwen3_5_moe_text qwen35 qwen35moe",
     qwen3_next: "qwen3_next qwen3next",
     gemma3: "gemma3 gemma3_text",
+    gemma4: "gemma4 gemma4_text",
+    gpt_oss: "gpt_oss gpt-oss",
+    lfm2: "lfm2 lfm2_moe lfm2moe",
+    deepseek_v3: "deepseek_v3 deepseek2",
+    glm4_moe_lite: "glm4_moe_lite",
+    ministral3: "ministral3 mistral3",
+    granite_hybrid: "granitemoehybrid granitehybrid",
+    nemotron_h: "nemotron_h nemotron_h_moe",
+    smollm3: "smollm3",
     phi3: "phi3",
     gpt2: "gpt2",
     bert: "bert",
@@ -46,7 +63,7 @@ def describe(checkpoint: Checkpoint, graph: Graph) -> Pooling:
             f"The architecture {checkpoint.architecture!r} is not supported by sayso's kernels."
         )
     model = Module(graph, Settings(checkpoint), Weights(checkpoint.tensors))
-    model.settings.refuse_quantization()
+    model.settings.refuse_quantization(["mxfp4"] if checkpoint.architecture == "gpt_oss" else [])
     try:
         ARCHITECTURES[checkpoint.architecture](model)
     except ValueError as error:

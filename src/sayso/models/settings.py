@@ -14,7 +14,11 @@ _DESCRIPTIVE = {
     "feed_forward_length",
     "expert_feed_forward_length",
     "expert_shared_feed_forward_length",
+    "expert_shared_count",
+    "leading_dense_block_count",
+    "moe_latent_size",
     "attention.value_length",
+    "attention.value_length_swa",
     "rope.scaling.finetuned",
     "rope.scaling.original_context_length",
 }
@@ -39,15 +43,22 @@ class Settings:
     def __contains__(self, key: str) -> bool:
         return key in self._values
 
+    def under(self, section: str) -> list[str]:
+        """The keys within a section, however deep."""
+        prefix = f"{section}."
+        return [key.removeprefix(prefix) for key in self._values if key.startswith(prefix)]
+
     def lift(self, section: str, defaults: Mapping[str, Any]) -> None:
         """Read a section of config.json, if there is one, as if it were the whole."""
         if not self.is_gguf:
             inner = self._values.get(section)
-            self._values = {
-                **defaults,
-                **self._values,
-                **_flatten(inner if isinstance(inner, dict) else {}),
-            }
+            inner = inner if isinstance(inner, dict) else {}
+            self._values = _flatten({**defaults, **self._values, **inner})
+
+    def assume(self, config: str | None, gguf: str | None, value: Any) -> None:
+        """A family's own default for a setting that shared code reads."""
+        if key := gguf if self.is_gguf else config:
+            self._values[key] = self.get(config, gguf, value)
 
     def get(self, config: str | None, gguf: str | None = None, default: Any = None) -> Any:
         key = (gguf if self.is_gguf else config) or ""
@@ -62,6 +73,15 @@ class Settings:
         if type(value) is not int or not 0 < value < 2**31:
             raise self._invalid(config, gguf, value, "a positive whole number")
         return value
+
+    def most(self, config: str | None, gguf: str | None, default: int) -> int:
+        """A count that may be listed for each layer, with 0 where it does not apply."""
+        values = self.get(config, gguf, default)
+        if not isinstance(values, list):
+            return self.count(config, gguf, default)
+        if not all(type(value) is int for value in values) or max(values, default=0) < 1:
+            raise self._invalid(config, gguf, values, "a whole number for each layer")
+        return int(max(values))
 
     def size(self, config: str | None, gguf: str | None = None, default: int = 0) -> int:
         """A count that may be zero."""
@@ -121,9 +141,9 @@ class Settings:
                 if (value := self._values[key]) != 0 or value is False:
                     raise UnsupportedModel(f"{key} = {value!r} is not supported.")
 
-    def refuse_quantization(self) -> None:
-        if self.get("quantization_config") is not None:
-            method = self.get("quantization_config.quant_method")
+    def refuse_quantization(self, allowed: list[str]) -> None:
+        method = self.get("quantization_config.quant_method")
+        if self.get("quantization_config") is not None and method not in allowed:
             raise UnsupportedModel(f"Weights quantized with {method} are not supported; GGUF is.")
 
     def _name(self, config: str | None, gguf: str | None) -> str:

@@ -48,20 +48,27 @@ def read_shape(
     names: Mapping[str, str] = NAMES,
     epsilon: float = 1e-6,
     activation: tuple[str, str] = ("hidden_act", "silu"),
+    uneven: bool = False,
+    head_size: int | None = None,
 ) -> Shape:
-    """`epsilon` is the family's default, and `activation` its key and default."""
+    """`epsilon` is the family's default, and `activation` its key and default.
+
+    In an `uneven` family layers differ, so each MLP's tensors tell its width.
+    """
     settings, weights = model.settings, model.weights
     if not settings.is_gguf:
         weights.rename(names)
     width = settings.count("hidden_size", "embedding_length")
     heads = settings.count("num_attention_heads", "attention.head_count")
+    count = settings.most if uneven else settings.count
+    inner = 0 if uneven else settings.size("intermediate_size", "feed_forward_length")
     attention = Attention(
         heads=heads,
-        kv_heads=settings.count("num_key_value_heads", "attention.head_count_kv", heads),
-        head_size=settings.count("head_dim", "attention.key_length", width // heads),
+        kv_heads=count("num_key_value_heads", "attention.head_count_kv", heads),
+        head_size=head_size or settings.count("head_dim", "attention.key_length", width // heads),
     )
     settings.require("is_causal", "attention.causal", True)
-    settings.require("use_bidirectional_attention", None, False)
+    settings.require("use_bidirectional_attention", None, False, "vision")  # not among text
     weights.ignore(r"rotary_emb\.inv_freq")
     return Shape(
         blocks=read_blocks(model),
@@ -69,10 +76,7 @@ def read_shape(
         context=settings.count("max_position_embeddings", "context_length"),
         norm=Norm(settings.number("rms_norm_eps", "attention.layer_norm_rms_epsilon", epsilon)),
         attention=attention,
-        mlp=Mlp(
-            settings.choose(activation[0], None, ACTIVATIONS, activation[1]),
-            settings.size("intermediate_size", "feed_forward_length") or None,
-        ),
+        mlp=Mlp(settings.choose(activation[0], None, ACTIVATIONS, activation[1]), inner or None),
     )
 
 
@@ -81,11 +85,10 @@ def read_blocks(model: Module, key: str = "num_hidden_layers") -> list[Module]:
     listed = model.settings.count(key, "block_count")
     count = listed - model.settings.size(None, "nextn_predict_layers")
     # The tensors vouch for this number before anything is allocated by it.
-    if count < 1 or not any(
-        name.startswith(f"blk.{listed - 1}.") for name in model.weights.names()
-    ):
-        raise ModelError(f"The model has no tensor for blk.{listed - 1}, its last layer.")
+    if count < 1 or not any(name.startswith(f"blk.{count - 1}.") for name in model.weights.names()):
+        raise ModelError(f"The model has no tensor for blk.{count - 1}, its last layer.")
     model.weights.ignore(r"^(model\.)?mtp\.")
-    for number in range(count, listed):
-        model.weights.ignore(rf"^blk\.{number}\.")
+    further = model.settings.size("num_nextn_predict_layers", "nextn_predict_layers")
+    for number in range(count, count + min(further, count)):
+        model.weights.ignore(rf"^(blk|model\.layers)\.{number}\.")
     return model.blocks(count)

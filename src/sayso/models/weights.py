@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from sayso._kernels import WeightType
 from sayso.errors import ModelError, UnsupportedModel
-from sayso.weights.tensor import Tensor
+from sayso.weights.tensor import FLOAT_TYPES, Bytes, Indices, Tensor
 
-_WRAPPERS = re.compile(r"^(language_model\.)?(model\.|transformer\.|bert\.)?(language_model\.)?")
+_WRAPPERS = re.compile(
+    r"^(language_model\.)?(model\.|transformer\.|bert\.|backbone\.)?(language_model\.)?"
+)
 _NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
 
 
@@ -48,11 +51,15 @@ class Weights:
             )
         return tensor
 
-    def any_shape(self, name: str) -> Tensor:
+    def raw(self, name: str) -> Tensor:
+        """Of any type, even one that the kernels cannot read."""
         if name not in self._tensors:
             raise ModelError(f"The model has no tensor for {name}.")
         self._unread.discard(name)
-        tensor = self._tensors[name]
+        return self._tensors[name]
+
+    def any_shape(self, name: str) -> Tensor:
+        tensor = self.raw(name)
         if tensor.type not in WeightType.__members__:
             raise UnsupportedModel(f"The weight type {tensor.type} is not supported.")
         if not tensor.size:
@@ -81,6 +88,23 @@ class Weights:
         if self._unread:
             name = self._tensors[min(self._unread)].name
             raise UnsupportedModel(f"The model has a part that is not supported: {name}.")
+
+
+def each_transposed(tensor: Tensor, count: int) -> Tensor:
+    """For one whose rows are `count` matrices in turn. It keeps its type."""
+    if tensor.type not in FLOAT_TYPES:
+        raise UnsupportedModel(f"The tensor {tensor.name} is {tensor.type}; it must be a float.")
+    height, width = tensor.rows // count, tensor.shape[-1]
+
+    def read(rows: Indices) -> Bytes:
+        numbers, columns = np.divmod(rows, width)
+        taken = np.empty((len(rows), height), FLOAT_TYPES[tensor.type])
+        for number in np.unique(numbers):
+            matrix = tensor.read(number * height + np.arange(height)).view(taken.dtype)
+            taken[numbers == number] = matrix[:, columns[numbers == number]].T
+        return taken.view(np.uint8)
+
+    return replace(tensor, shape=(count, width, height), read=read)
 
 
 def _renamed(name: str, names: Mapping[str, str]) -> str:

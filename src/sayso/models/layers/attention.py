@@ -9,10 +9,10 @@ from sayso.errors import ModelError, UnsupportedModel
 from sayso.models.graph import Buffer
 from sayso.models.layers.linear import linear
 from sayso.models.layers.norm import Norm
-from sayso.models.layers.rotary import Rotary
+from sayso.models.layers.rotary import Rotary, pair_halves
 from sayso.models.module import Module, Vector
 
-_LARGEST_HEAD = 256
+_LARGEST_HEAD = 512
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,6 +26,11 @@ class Attention:
     interleaved: bool = False  # the file pairs neighbouring dimensions for rotation, not halves
     norm: Norm | None = None  # of each query and key
     gated: bool = False  # each head's query is followed by a gate for its output
+    normalizes_values: bool = False  # with no weights
+    keys_are_values: bool = False  # one projection gives both
+    borrows: bool = False  # it reads the keys and values of the last layer that has its window
+    sinks: bool = False  # each head has a learned score that takes a share of the softmax
+    growth: tuple[float, int] = (0.0, 0)  # scores are times 1 + a log(1 + position // b)
 
     def __post_init__(self) -> None:
         if self.heads % self.kv_heads:
@@ -43,27 +48,31 @@ class Attention:
         if self.gated:
             block.unfuse("attn_q", self.heads, attn_q=size, attn_gate=size)
         if self.interleaved:
-            self._pair_halves(block)
+            pair_halves(block, size, "attn_q", "attn_k")
         rotation = self.rotary.angles(graph) if self.rotary else None
         epsilon = self.norm.epsilon if self.norm else 0
 
         query = linear(block, "attn_q", source, width)
-        key = linear(block, "attn_k", source, kv_width)
-        value = linear(block, "attn_v", source, kv_width)
         gate = linear(block, "attn_gate", source, width, Activation.sigmoid) if self.gated else None
-        keys = graph.program.store_kv(
-            key.id,
-            value.id,
-            self.kv_heads,
-            self.window if self.window < graph.context_size else 0,
-            rotation,
-            self._head_norm(block, "attn_k_norm"),
-            epsilon,
-        )
+        if not self.borrows:
+            key = linear(block, "attn_k", source, kv_width)
+            value = key if self.keys_are_values else linear(block, "attn_v", source, kv_width)
+            graph.latest_keys[self.window] = graph.program.store_kv(
+                key.id,
+                value.id,
+                self.kv_heads,
+                self.window if self.window < graph.context_size else 0,
+                rotation,
+                self._head_norm(block, "attn_k_norm"),
+                epsilon,
+                np.ones(size, np.float32) if self.normalizes_values else None,
+            )
+        elif self.window not in graph.latest_keys:
+            raise ModelError(f"No layer before {block.prefix[:-1]} has keys that it could share.")
         attended = graph.buffer("attended", width)
         graph.program.attend(
             query.id,
-            keys,
+            graph.latest_keys[self.window],
             attended.id,
             self.scale or size**-0.5,
             graph.causal,
@@ -71,14 +80,10 @@ class Attention:
             self._head_norm(block, "attn_q_norm"),
             epsilon,
             gate.id if gate else None,
+            block.vector("attn_sinks.weight", self.heads) if self.sinks else None,
+            *self.growth,
         )
         return linear(block, "attn_output", attended, out or source.width)
 
     def _head_norm(self, block: Module, name: str) -> Vector | None:
         return self.norm.weight(block, name, self.head_size) if self.norm else None
-
-    def _pair_halves(self, block: Module) -> None:
-        for name in ("attn_q.weight", "attn_q.bias", "attn_k.weight", "attn_k.bias"):
-            if name in block and (tensor := block.any_shape(name)).rows % self.head_size == 0:
-                pairs = np.arange(tensor.rows).reshape(-1, self.head_size // 2, 2)
-                block.put(name, tensor.take_rows(pairs.swapaxes(1, 2).reshape(-1)))

@@ -5,11 +5,13 @@ from sayso.models.module import Module
 from sayso.weights.tensor import Tensor
 
 
-def embed(model: Module, width: int | None, scale: float = 1.0, exact: bool = False) -> Buffer:
-    """Returns the residual stream."""
+def embed(
+    model: Module, width: int | None, scale: float = 1.0, exact: bool = False, role: str = "hidden"
+) -> Buffer:
+    """Returns the residual stream, or a copy of its start under another `role`."""
     graph, table = model.graph, model.tensor("token_embd.weight", None, width)
     graph.vocabulary_size, graph.width = table.shape
-    hidden = graph.buffer("hidden", graph.width)
+    hidden = graph.buffer(role, graph.width)
     graph.program.embed(
         graph.once("token_embd", lambda: graph.matrix(table, exact)), hidden.id, scale
     )
@@ -21,10 +23,13 @@ def add_positions(model: Module, table: Tensor, hidden: Buffer) -> None:
     model.graph.program.embed(matrix, hidden.id, by_position=True, accumulate=True)
 
 
-def unembed(model: Module, states: Buffer, exact: bool = False) -> None:
+def unembed(
+    model: Module, states: Buffer, exact: bool = False, scale: float = 1.0, cap: float = 0.0
+) -> None:
     graph = model.graph
     graph.program.emit_states(states.id)
     is_tied = "output.weight" not in model and model.settings.get("tie_word_embeddings", None, True)
     name = "token_embd" if is_tied else "output"
     table = model.tensor(f"{name}.weight", graph.vocabulary_size, graph.width)
-    graph.program.project(states.id, None, graph.once(name, lambda: graph.matrix(table, exact)))
+    matrix = graph.once(name, lambda: graph.matrix(table, exact))
+    graph.program.project(states.id, None, matrix, scale=scale, cap=cap)

@@ -6,6 +6,7 @@ from sayso.models.module import Module, Vector
 
 ACTIVATIONS = {
     "silu": Activation.silu,
+    "relu2": Activation.relu_squared,
     "gelu": Activation.gelu,
     "gelu_new": Activation.gelu_tanh,
     "gelu_pytorch_tanh": Activation.gelu_tanh,
@@ -23,16 +24,19 @@ def linear(
     gate: Buffer | None = None,
     bias: Vector | None = None,
     exact: bool = False,
+    heads: int = 1,
 ) -> Buffer:
     """activation(weight x + bias), times the projection `up` and the buffer `gate` if given.
 
-    `out` is a buffer, or the width of one that is this projection's own.
+    `out` is a buffer, or the width of one that is this projection's own. With `heads`, each part of
+    the result comes from its own part of the source.
     """
     graph = module.graph
     target = graph.buffer(name, out) if isinstance(out, int) else out
 
     def matrix(name: str) -> int:
-        return graph.matrix(module.tensor(f"{name}.weight", target.width, source.width), exact)
+        tensor = module.tensor(f"{name}.weight", target.width, source.width // heads)
+        return graph.matrix(tensor, exact)
 
     graph.program.project(
         source.id,
@@ -44,5 +48,7 @@ def linear(
         up_bias=module.bias(up, target.width) if up else None,
         gate=gate.id if gate else None,
         accumulate=target.accumulates,
+        scale=target.scale,
+        heads=heads,
     )
     return target

@@ -27,8 +27,12 @@ class Norm:
         *,
         head_size: int | None = None,
         gate: Buffer | None = None,
+        group: int | None = None,
+        rescale: float = 1.0,
     ) -> Buffer:
-        """With `head_size`, each head is normalized by itself, under the same weights."""
+        """With `head_size`, each head is normalized by itself, under the same weights; with
+        `group`, under its own. `rescale` multiplies `out`, with what it held before.
+        """
         width = source.width
         if width % 32:
             raise UnsupportedModel(f"A layer's width must be a multiple of 32, and not {width}.")
@@ -37,12 +41,13 @@ class Norm:
         module.graph.program.normalize(
             source.id,
             out.id,
-            np.tile(self.weight(module, name, size), width // size),
-            module.vector(f"{name}.bias", width) if self.centre else None,
+            np.tile(self.weight(module, name, size), width // size) * np.float32(out.scale),
+            module.vector(f"{name}.bias", width) * np.float32(out.scale) if self.centre else None,
             self.epsilon,
             self.centre,
             out.accumulates,
-            size,
+            group or size,
             gate.id if gate else None,
+            rescale,
         )
         return out

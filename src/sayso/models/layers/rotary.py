@@ -22,6 +22,7 @@ class Rotary:
     # of each sequence, since keys that were cached under one set are wrong under the other.
     switches_at: int | None = None
     long_frequencies: Frequencies | None = None
+    head_magnitude: float = 1.0  # by which DeepSeek's YaRN multiplies all of each query and key
 
     def angles(self, graph: Graph) -> int:
         """The buffer of each token's angles, which the layers that rotate alike share."""
@@ -32,6 +33,30 @@ class Rotary:
 
 def plain_frequencies(base: float, dimensions: int) -> Frequencies:
     return base ** -(np.arange(0, dimensions, 2) / dimensions)
+
+
+def pair_halves(block: Module, size: int, *projections: str) -> None:
+    """For a file that rotates neighbouring dimensions together, where the kernels take halves."""
+    for name in (f"{name}.{kind}" for name in projections for kind in ("weight", "bias")):
+        if name in block and (tensor := block.any_shape(name)).rows % size == 0:
+            pairs = np.arange(tensor.rows).reshape(-1, size // 2, 2)
+            block.put(name, tensor.take_rows(pairs.swapaxes(1, 2).reshape(-1)))
+
+
+def ignore_rotary(settings: Settings) -> None:
+    """The converter writes these even for a model that rotates nothing."""
+    for key in ("rope.freq_base", "rope.dimension_count"):
+        settings.get(None, key)
+
+
+def read_window_rotary(settings: Settings, head_size: int) -> Rotary:
+    """The one that Gemma's windowed layers have to themselves."""
+    group = "rope_parameters.sliding_attention"
+    settings.require(f"{group}.rope_type", None, "default")
+    settings.require(None, "rope.dimension_count_swa", head_size)
+    usual = settings.get("rope_local_base_freq", default=10_000.0)
+    base = settings.number(f"{group}.rope_theta", "rope.freq_base_swa", usual)
+    return Rotary(plain_frequencies(base, head_size))
 
 
 def read_rotary(model: Module, head_size: int, layers: str = "", usual_base: float = 1e4) -> Rotary:
@@ -73,6 +98,7 @@ def _read(model: Module, dimensions: int, layers: str = "", usual_base: float = 
         **dict.fromkeys(("default", "none"), stretch.none),
         **dict.fromkeys(("longrope", "su"), stretch.longrope),
         "linear": stretch.linear,
+        "proportional": stretch.proportional,
         "llama3": stretch.llama3,
         "yarn": stretch.yarn,
     }
@@ -90,12 +116,20 @@ class _Stretch:
     plain: Frequencies
 
     def none(self) -> Rotary:
-        if "rope_freqs.weight" in self.model:  # how GGUF stores Llama 3's stretching
-            return Rotary(self.plain / self.model.vector("rope_freqs.weight", len(self.plain)))
+        if "rope_freqs.weight" in self.model:  # how GGUF stores Llama 3's and Gemma 4's
+            factors = self.model.vector("rope_freqs.weight", len(self.plain))
+            # 1e30 means no rotation, and would leave denormal numbers, which are slow.
+            return Rotary(self.plain / np.where(factors < 1e20, factors, np.inf))
         return Rotary(self.plain)
 
     def linear(self) -> Rotary:
         return Rotary(self.plain / self._number("factor"))
+
+    def proportional(self) -> Rotary:
+        """Only the fastest waves are kept."""
+        kept = int(min(self._number("partial_rotary_factor", default=1), 1) * len(self.plain))
+        is_kept = np.arange(len(self.plain)) < kept
+        return Rotary(self.plain * is_kept / self._number("factor", default=1))
 
     def llama3(self) -> Rotary:
         """Slow waves are stretched, fast ones are not, and those in between are blended."""
@@ -105,21 +139,36 @@ class _Stretch:
 
     def yarn(self) -> Rotary:
         """The same idea, blended over the dimensions instead of the turns."""
-        for option in ("mscale", "mscale_all_dim"):
-            self.settings.require(f"{self.group}.{option}", None, None)
-        self.settings.require(f"{self.group}.truncate", "rope.scaling.yarn_truncate", True)
         self.settings.require(None, "rope.scaling.yarn_ext_factor", 1)
 
         def index_with(turns: float) -> float:
             wavelengths = self._original_context() / (2 * math.pi * turns)
             return len(self.plain) * math.log(wavelengths, self.base)
 
-        first = max(math.floor(index_with(self._number("beta_fast", "yarn_beta_fast", 32))), 0)
-        last = math.ceil(index_with(self._number("beta_slow", "yarn_beta_slow", 1)))
-        last = max(min(last, 2 * len(self.plain) - 1), first + 1)
-        usual = 1 + 0.1 * math.log(max(self._number("factor"), 1))
+        first = index_with(self._number("beta_fast", "yarn_beta_fast", 32))
+        last = index_with(self._number("beta_slow", "yarn_beta_slow", 1))
+        if self.settings.get(f"{self.group}.truncate", "rope.scaling.yarn_truncate", True):
+            first, last = math.floor(first), math.ceil(last)
+        first = max(first, 0)
+        last = max(min(last, 2 * len(self.plain) - 1), first + 0.001)
         blended = self._blend(np.interp(np.arange(len(self.plain)), [first, last], [0, 1]))
-        return Rotary(blended, self._number("attention_factor", "(not in GGUF)", usual))
+        usual, of_head = self._yarn_magnitudes()
+        magnitude = self._number("attention_factor", "(not in GGUF)", usual)
+        return Rotary(blended, magnitude, head_magnitude=of_head)
+
+    def _yarn_magnitudes(self) -> tuple[float, float]:
+        """Of the rotated dimensions, and of the whole head."""
+        log = math.log(max(self._number("factor"), 1))
+        if not self.settings.get(
+            f"{self.group}.mscale_all_dim", "rope.scaling.yarn_log_multiplier"
+        ):
+            return 1 + 0.1 * log, 1
+        if self.settings.is_gguf:  # which has no mscale: published models have the two equal
+            return 1, 1 + self._number("", "yarn_log_multiplier") * log
+        of_head = 1 + 0.1 * self._number("mscale_all_dim") * log
+        if not self.settings.get(f"{self.group}.mscale"):
+            return 1 + 0.1 * log, of_head
+        return (1 + 0.1 * self._number("mscale") * log) / of_head, of_head
 
     def longrope(self) -> Rotary:
         original = self._original_context()
