@@ -1,5 +1,7 @@
 #include "threads/pool.h"
 
+#include <utility>
+
 namespace sayso {
 namespace {
 
@@ -68,21 +70,34 @@ void Pool::stop() {
 }
 
 void Pool::dispatch(int tasks, const void* body, Call call) {
-    if (tasks <= 1 || workers_.empty()) {
-        for (int task = 0; task < tasks; ++task) call(body, task);
-        return;
-    }
     body_ = body;
     call_ = call;
-    unfinished_.store(tasks, std::memory_order_relaxed);
-    for (int thread = 0; thread < threads(); ++thread) {
-        const uint64_t first = first_task(thread, tasks), end = first_task(thread + 1, tasks);
-        shares_[thread].range.store(end << 32 | first, std::memory_order_release);
+    if (tasks <= 1 || workers_.empty()) {
+        for (int task = 0; task < tasks; ++task) attempt(task);
+    } else {
+        unfinished_.store(tasks, std::memory_order_relaxed);
+        for (int thread = 0; thread < threads(); ++thread) {
+            const uint64_t first = first_task(thread, tasks), end = first_task(thread + 1, tasks);
+            shares_[thread].range.store(end << 32 | first, std::memory_order_release);
+        }
+        ++round_;
+        started_.notify();
+        work(0);
+        finished_.wait(kCallerPatience, [this] { return unfinished_ == 0; });
     }
-    ++round_;
-    started_.notify();
-    work(0);
-    finished_.wait(kCallerPatience, [this] { return unfinished_ == 0; });
+    if (!has_failed_) return;
+    has_failed_ = false;
+    std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void Pool::attempt(int task) noexcept {
+    if (has_failed_.load(std::memory_order_relaxed)) return;
+    try {
+        if (interruption_ && interruption_->load(std::memory_order_relaxed)) throw Interrupted();
+        call_(body_, task);
+    } catch (...) {
+        if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
 }
 
 void Pool::serve(int thread) {
@@ -102,7 +117,7 @@ void Pool::work(int thread) {
         const bool own = distance == 0;
         for (uint64_t left = range.load(); uint32_t(left) < left >> 32; left = range.load()) {
             if (!range.compare_exchange_weak(left, own ? left + 1 : left - (1ull << 32))) continue;
-            call_(body_, own ? uint32_t(left) : (left >> 32) - 1);
+            attempt(own ? uint32_t(left) : (left >> 32) - 1);
             ++done;
         }
     }

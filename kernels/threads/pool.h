@@ -6,21 +6,37 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <exception>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 namespace sayso {
 
+struct Interrupted : std::exception {};
+
 class Pool {
    public:
+    // While it lives, the flag makes a round fail with Interrupted.
+    class Interruptible {
+       public:
+        Interruptible(Pool& pool, const std::atomic<bool>& flag) : pool_(pool) {
+            pool.interruption_ = &flag;
+        }
+        ~Interruptible() { pool_.interruption_ = nullptr; }
+
+       private:
+        Pool& pool_;
+    };
+
     explicit Pool(int threads);
     ~Pool();
 
     int threads() const { return int(shares_.size()); }
 
     // Calls body(task) for every task. A thread starts on its own run of neighbouring tasks, then
-    // takes from the ends of the others'. The body must not throw.
+    // takes from the ends of the others'. If one throws, those that have not begun are skipped, and
+    // the first exception is thrown here once no thread is in the body.
     template <class Body>
     void run(int tasks, const Body& body) {
         dispatch(tasks, &body,
@@ -53,6 +69,7 @@ class Pool {
     void dispatch(int tasks, const void* body, Call call);
     void serve(int thread);
     void work(int thread);
+    void attempt(int task) noexcept;
     void stop();
 
     std::vector<Share> shares_;
@@ -61,6 +78,9 @@ class Pool {
     std::atomic<bool> stopping_{false};
     const void* body_ = nullptr;
     Call call_ = nullptr;
+    const std::atomic<bool>* interruption_ = nullptr;
+    std::atomic<bool> has_failed_{false};
+    std::exception_ptr failure_;
     alignas(64) std::atomic<int> unfinished_{0};
     Signal started_, finished_;
 };
