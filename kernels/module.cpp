@@ -301,9 +301,10 @@ void bind_execution(nb::class_<Program>& program) {
             "run",
             [](Program& self, std::vector<Feed> feeds, const Array<float>& logits,
                const Array<float>& states) {
-                self.run(std::move(feeds), view(logits), view(states));
+                return self.run(std::move(feeds), view(logits), view(states));
             },
             "feeds"_a, "logits"_a.noconvert(), "states"_a.noconvert(), Unlocked())
+        .def("interrupt", &Program::interrupt)
         .def("accept", &Program::accept, Unlocked());
 }
 

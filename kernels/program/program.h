@@ -99,7 +99,8 @@ class Program {
     void copy_blocks(const BlockList& sources, const BlockList& targets);
 
     // run.cpp
-    void run(std::vector<Feed> feeds, View<float> logits, View<float> states);
+    bool run(std::vector<Feed> feeds, View<float> logits, View<float> states);
+    void interrupt(bool wanted) { is_interrupted_ = wanted; }
     void accept(int feed, int drafts);
 
    private:
@@ -142,6 +143,7 @@ class Program {
     int token_limit_ = INT32_MAX, position_limit_ = INT32_MAX, max_rows_ = 0;
     size_t logit_stride_ = 0, state_width_ = 0;
     std::vector<Feed> last_feeds_;
+    std::atomic<bool> is_interrupted_{false};
 };
 
 }  // namespace sayso

@@ -69,7 +69,7 @@ void Program::retain_rows(Step& step, bool (*is_kept)(Wanted)) const {
     step.wanted.resize(kept);
 }
 
-void Program::run(std::vector<Feed> feeds, View<float> logits, View<float> states) {
+bool Program::run(std::vector<Feed> feeds, View<float> logits, View<float> states) {
     Step step{processor_->kernels, processor_->pool, cache_, feeds, logits.data, states.data};
     step.first_drafts.push_back(0);
     for (const Feed& feed : feeds) place(feed, step);
@@ -81,12 +81,19 @@ void Program::run(std::vector<Feed> feeds, View<float> logits, View<float> state
     require(fits(Wanted::state, state_width_, states.size), "there is no room for the states");
 
     std::lock_guard turn(processor_->turn);
-    for (size_t i = 0; i < operations_.size(); ++i) {
-        if (i == caching_operations_)
-            retain_rows(step, [](Wanted wanted) { return wanted != Wanted::nothing; });
-        if (step.rows() > 0) operations_[i]->run(step);
+    const Pool::Interruptible interruptible(processor_->pool, is_interrupted_);
+    last_feeds_.clear();
+    try {
+        for (size_t i = 0; i < operations_.size(); ++i) {
+            if (i == caching_operations_)
+                retain_rows(step, [](Wanted wanted) { return wanted != Wanted::nothing; });
+            if (step.rows() > 0) operations_[i]->run(step);
+        }
+    } catch (const Interrupted&) {
+        return false;
     }
     last_feeds_ = std::move(feeds);
+    return true;
 }
 
 void Program::accept(int number, int drafts) {

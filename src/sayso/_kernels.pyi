@@ -285,8 +285,14 @@ class Program:
 
     def allocate(self, max_rows: int, blocks: int) -> None: ...
     def copy_blocks(self, sources: Sequence[int], targets: Sequence[int]) -> None: ...
-    def run(self, feeds: Sequence[Feed], logits: _Floats, states: _Floats) -> None:
-        """Rows of logits are padded to a multiple of 32."""
+    def run(self, feeds: Sequence[Feed], logits: _Floats, states: _Floats) -> bool:
+        """Rows of logits are padded to a multiple of 32.
+
+        False if it was interrupted, which leaves the feeds' states and new positions half written.
+        """
+
+    def interrupt(self, wanted: bool) -> None:
+        """For any thread. While it is wanted, `run` gives up before its threads' next tasks."""
 
     def accept(self, feed: int, drafts: int) -> None:
         """Apply the first so many drafts of one of the last step's feeds to its state."""

@@ -28,16 +28,31 @@ class RequestError(SaysoError):
 class ContextOverflow(RequestError):
     """A prompt leaves no room in the context for a reply."""
 
-    def __init__(self, prompt_tokens: int, limit: int, param: str, at_least: bool = False) -> None:
+    def __init__(
+        self,
+        prompt_tokens: int,
+        limit: int,
+        param: str,
+        at_least: bool = False,
+        has_reply: bool = True,
+    ) -> None:
+        purpose = ", which must hold the prompt and the reply" * has_reply
         super().__init__(
-            f"This model's maximum context length is {limit} tokens, which must hold the prompt "
-            f"and the reply, but the prompt has {'at least ' * at_least}{prompt_tokens} tokens.",
+            f"This model's maximum context length is {limit} tokens{purpose}, but "
+            f"{param if '[' in param or not has_reply else 'the prompt'} has "
+            f"{'at least ' * at_least}{prompt_tokens} tokens.",
             param,
             code="context_length_exceeded",
         )
         self.prompt_tokens = prompt_tokens
         self.limit = limit
+        self.at_least = at_least
 
 
 class EngineError(SaysoError):
     """A sound request failed while it was being computed."""
+
+
+def without_message(error: BaseException) -> Exception:
+    """For the log: its type and where it was raised. Its message could quote a client."""
+    return Exception(type(error).__name__).with_traceback(error.__traceback__)

@@ -128,3 +128,27 @@ def test_being_preempted_for_lack_of_memory(load, model):
         gate.open()
         assert tokens(cramped.generate(prompts, **OPTIONS)) == expected
     assert sum(chain(*gate.steps)) > len(prompts) * (60 + 11)  # something was computed again
+
+
+class CutShort:
+    """A program whose next step does all of its damage, and then says that it was interrupted."""
+
+    def __init__(self, program):
+        self._program = program
+        self.is_due = True
+
+    def run(self, *arguments):
+        is_due, self.is_due = self.is_due, False
+        return self._program.run(*arguments) and not is_due
+
+    def __getattr__(self, name):
+        return getattr(self._program, name)
+
+
+def test_a_step_that_was_cut_short(model, alone, monkeypatch):
+    runtime = model._loaded.engine.runtime
+    model.generate(PROMPT[:60], max_tokens=1, cache_salt="cut")
+    monkeypatch.setattr(runtime, "_program", CutShort(runtime._program))
+
+    assert tokens(model.generate(PROMPT, **OPTIONS, cache_salt="cut")) == alone
+    assert runtime.cache.usage() == 0

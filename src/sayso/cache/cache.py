@@ -32,6 +32,9 @@ class Prefixes(Protocol):
     def record(self, sequence: SequenceCache) -> None:
         """Its tokens are final."""
 
+    def discard(self, sequence: SequenceCache) -> None:
+        """The step that was planned has been cut short, so no state of it can be trusted."""
+
     def end(self, sequence: SequenceCache) -> None:
         """It is about to release its blocks."""
 
@@ -119,6 +122,11 @@ class PrefixCache:
         self._pool.release(blocks.window[:left])
         del blocks.window[:left]
         blocks.window_start = start
+
+    def abandon(self, sequence: SequenceCache, length: int) -> None:
+        """After a step from this length that was cut short. The sequence can only be closed."""
+        del sequence.tokens[length:]
+        self._prefixes.discard(sequence)
 
     def close(self, sequence: SequenceCache) -> None:
         self._prefixes.end(sequence)

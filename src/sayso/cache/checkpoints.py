@@ -38,6 +38,7 @@ class _Progress:
     marks: dict[int, float]  # lengths at which a checkpoint is wanted, and its chance
     last: int  # the length of the latest one
     taking: dict[int, list[int]] = field(default_factory=dict)  # in this step, with their states
+    is_sound: bool = True  # whether the sequence's own state is that of its tokens
 
 
 class Checkpoints:
@@ -107,9 +108,15 @@ class Checkpoints:
             progress.last = at
         progress.taking.clear()
 
+    def discard(self, sequence: SequenceCache) -> None:
+        progress = self._open[sequence]
+        for state in progress.taking.values():
+            self._pool.release(state)
+        progress.taking.clear()
+        progress.is_sound = not sequence.blocks.state
+
     def end(self, sequence: SequenceCache) -> None:
-        del self._open[sequence]
-        if sequence.length:
+        if self._open.pop(sequence).is_sound and sequence.length:
             self._keep(sequence, sequence.length, sequence.blocks.state, _USUAL)
 
     def evict(self) -> None:

@@ -63,6 +63,9 @@ class PageTree:
         elif length // self._page_tokens > before // self._page_tokens:
             self._share(sequence, length - length % self._page_tokens)
 
+    def discard(self, sequence: SequenceCache) -> None:
+        """A step writes to no earlier position."""
+
     def end(self, sequence: SequenceCache) -> None:
         self._share(sequence, sequence.length)
         for node in reversed(self._paths.pop(sequence).nodes):

@@ -7,7 +7,7 @@ from types import TracebackType
 from sayso._kernels import Processor
 from sayso.engine.choice import Choice
 from sayso.engine.job import Job
-from sayso.errors import EngineError, SaysoError
+from sayso.errors import EngineError, SaysoError, without_message
 from sayso.runtimes.protocol import Rows
 from sayso.text.transcript import Score
 
@@ -29,7 +29,7 @@ class Isolated:
         if isinstance(error, SaysoError):
             self._job.fail(error)
         elif error is not None:  # not just Exception: a panic in a Rust library is not one
-            _log.error("A request failed", exc_info=error)
+            _log.error("A request failed", exc_info=without_message(error))
             self._job.fail(EngineError(f"The request failed inside the engine: {error!r}."))
         return True
 

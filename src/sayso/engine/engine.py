@@ -1,6 +1,7 @@
 """The thread that runs steps: schedule, compute, record."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -19,8 +20,8 @@ from sayso.engine.rules import Rules
 from sayso.engine.scheduler import Scheduler, Work
 from sayso.engine.scores import ScoreCache
 from sayso.engine.task import Task
-from sayso.errors import EngineError
-from sayso.runtimes.protocol import Rows, Runtime
+from sayso.errors import EngineError, RequestError
+from sayso.runtimes.protocol import Interrupted, Rows, Runtime
 from sayso.sampling.constraint import Compiler
 from sayso.text.transcript import Score
 from sayso.text.vocabulary import Vocabulary
@@ -48,15 +49,19 @@ class Engine:
         self._score_cache = ScoreCache()
         self._prices = RowPrices(runtime.traits.cheapest_row)
         self._jobs: dict[Job, list[Task]] = {}
-        self._jobs_lock = threading.Lock()
+        self._stepping: set[Job] = set()  # those in the step that is under way
+        self._is_closing = False
+        # Reentrant, since a collection can cancel a dropped stream at any point of any thread.
+        self._lock = threading.RLock()
         self._commands: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="sayso-engine", daemon=True)
         self._thread.start()
 
     def submit(self, request: Request) -> Job:
         """Check a request and queue it. This compiles its grammar, so it may take a while."""
-        job = Job(request, self.runtime.traits, lambda job: self._ask(self._cancel, job))
+        job = Job(request, self.runtime.traits, self._ask_to_cancel)
         rules = Rules(job, self._vocabulary, self.runtime.traits, self._compiler)
+        _check_first_token(rules)
         tasks: list[Task] = []
         for first in range(0, len(request.prompts) * request.n, request.n):
             scores: list[Score] | None = None if request.prompt_logprobs is None else []
@@ -66,11 +71,11 @@ class Engine:
                 else Choice(rules, index, self._score_cache, scores)
                 for index in range(first, first + request.n)
             ]
-        with self._jobs_lock:
+        with self._lock:
             if self.failure:
                 raise EngineError(*self.failure.args)
             self._jobs[job] = tasks
-        self._ask(self._start, job)
+        self._commands.put(partial(self._start, job))
         return job
 
     @property
@@ -93,13 +98,21 @@ class Engine:
         return len(self._jobs)
 
     def close(self) -> None:
-        """Stop after the step that is under way. Unfinished requests fail."""
+        """Unfinished requests fail."""
+        self._is_closing = True
         self._commands.put(_shut_down)
+        self._interrupt_if_unwanted()
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
-    def _ask(self, command: Callable[[Job], None], job: Job) -> None:
-        self._commands.put(partial(command, job))
+    def _ask_to_cancel(self, job: Job) -> None:
+        self._commands.put(partial(self._cancel, job))
+        self._interrupt_if_unwanted()
+
+    def _interrupt_if_unwanted(self) -> None:
+        with self._lock:
+            is_unwanted = self._is_closing or all(job.is_cancelled for job in self._stepping)
+            self.runtime.interrupt(is_unwanted)
 
     def _run(self) -> None:
         try:
@@ -112,7 +125,7 @@ class Engine:
         except BaseException as error:
             _log.critical("The engine has stopped", exc_info=error)
             failure = EngineError(f"The engine has stopped: {error!r}.")
-        with self._jobs_lock:
+        with self._lock:
             self.failure = failure.with_traceback(None)
         for job in self._jobs:
             job.fail(EngineError(*failure.args))
@@ -136,9 +149,23 @@ class Engine:
 
     def _step(self) -> None:
         work = self._scheduler.schedule()
+        self._stepping = jobs = {item.sequence.job for item in work}
+        self._interrupt_if_unwanted()
+        wake_readers([job for job in jobs if job.note_progress()])
         began = time.perf_counter()
-        outputs = self.runtime.step([item.feed for item in work])
+        try:
+            outputs = self.runtime.step([item.feed for item in work])
+        except Interrupted:
+            for task, _, _ in work:
+                self._scheduler.preempt(task)  # until the command that is on its way ends it
+            return
+        finally:
+            self._stepping = set()
         now = time.perf_counter()
+        for task, _, end in work:
+            task.reached(end)
+        for job in jobs:
+            job.note_progress()
         self._scheduler.took(now - began)
         if all(len(feed.tokens) == 1 + len(task.draft) for task, feed, _ in work):
             self._prices.record(len(work), sum(len(task.draft) for task, _, _ in work), now - began)
@@ -158,7 +185,6 @@ class Engine:
                     task.draft = self._draft(task, len(work))
                 if task.behind < 1:  # it has gone back, and finds what is left in the prefix cache
                     self._scheduler.preempt(task)
-        jobs = {item.sequence.job for item in work}
         for job in jobs:
             if job.outcome.done():
                 self._forget(job)
@@ -190,6 +216,14 @@ class Engine:
         if not self.speculates or batch > self.runtime.traits.largest_guessing_batch:
             return []
         return choice.lookup.propose(choice.tokens, choice.room - 1, self._prices.of(batch))
+
+
+def _check_first_token(rules: Rules) -> None:
+    """A stream's status goes out before its first token is chosen."""
+    if rules.request.min_tokens:
+        banned = {token for token, bias in rules.request.bias.items() if bias == -math.inf}
+        if len(banned.union(rules.early_ends)) == rules.vocabulary_size:
+            raise RequestError("Every token is banned.", "min_tokens", code="no_token_allowed")
 
 
 def _shut_down() -> None:

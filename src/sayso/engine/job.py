@@ -10,7 +10,7 @@ from queue import SimpleQueue
 
 import sayso.limits as limits
 from sayso.engine.events import Event
-from sayso.engine.report import Report, Stop
+from sayso.engine.report import Progress, Report, Stop
 from sayso.engine.request import Notice, Request
 from sayso.errors import RequestError
 from sayso.runtimes.protocol import Traits
@@ -25,6 +25,7 @@ class Job:
         self.salt = request.salt if request.cache_prompt else secrets.token_hex(16)
         self.outcome: Future[Report] = Future()
         self.outcome.set_running_or_notify_cancel()
+        self.is_cancelled = False
         self.context_size = request.context_size or traits.context_size
         self._exact = traits.exact
         self._cancel = cancel
@@ -36,14 +37,19 @@ class Job:
         self.warnings |= dict.fromkeys(w for prompt in request.prompts for w in prompt.warnings)
         self.stops: dict[int, Stop] = {}
         self.reused = [0] * len(request.prompts)
+        self.progress: list[Progress] = []  # when it began, and after each step of its prefill
+        self._known = [0] * len(request.prompts)
+        self._prompt_tokens = sum(prompt.length for prompt in request.prompts)
+        self._has_advanced = False
         self.generated = self.drafted = self.accepted = 0
         self.submitted_at = time.perf_counter()
         self.started_at: float | None = None
         self.prompted_at: float | None = None  # when the last prompt had been computed
 
     def cancel(self) -> None:
-        """End the work within a step. Unfinished choices end with the cause `cancelled`."""
-        if not self.outcome.done():
+        """End the work. Unfinished choices end with the cause `cancelled`."""
+        if not self.outcome.done() and not self.is_cancelled:
+            self.is_cancelled = True
             self._cancel(self)
 
     def __iter__(self) -> Iterator[Event]:
@@ -58,8 +64,7 @@ class Job:
 
     async def batches(self) -> AsyncIterator[list[Event]]:
         """Everything that has arrived since the reader last looked."""
-        arrived = asyncio.Event()
-        self._listener = asyncio.get_running_loop(), arrived
+        arrived = self._listen()
         while True:
             arrived.clear()
             items = [self._mailbox.get() for _ in range(self._mailbox.qsize())]
@@ -71,12 +76,44 @@ class Job:
                 return
             await arrived.wait()
 
+    async def prefill(self) -> AsyncIterator[Progress]:
+        """Each entry of `progress`, until there is an event to read."""
+        arrived, seen = self._listen(), 0
+        while True:
+            arrived.clear()
+            is_last = not self._mailbox.empty()
+            for progress in self.progress[seen:]:
+                seen += 1
+                yield progress
+            if is_last:
+                return
+            await arrived.wait()
+
+    def _listen(self) -> asyncio.Event:
+        self._listener = asyncio.get_running_loop(), asyncio.Event()
+        return self._listener[1]
+
     async def finished(self) -> Report:
         """Wait for all the events, without waking the event loop for each."""
         return await asyncio.wrap_future(self.outcome)
 
     def warn(self, code: str, message: str) -> None:
         self.warnings[Notice(code, message)] = None
+
+    def advance(self, prompt: int, known: int) -> None:
+        if known > self._known[prompt] or not self.progress:
+            self._known[prompt] = max(known, self._known[prompt])
+            self._has_advanced = True
+
+    def note_progress(self) -> bool:
+        """Returns whether there was any."""
+        has_advanced, self._has_advanced = self._has_advanced, False
+        if has_advanced and self.started_at:
+            ms = 1000 * (time.perf_counter() - self.started_at)
+            self.progress.append(
+                Progress(self._prompt_tokens, sum(self.reused), sum(self._known), ms)
+            )
+        return has_advanced
 
     def emit(self, event: Event) -> None:
         if self._listener and self._mailbox.qsize() >= limits.UNREAD_EVENTS:
@@ -107,8 +144,9 @@ class Job:
             seed=self.seed,
             exact=self._exact,
             limit=self.context_size,
-            prompt=sum(prompt.length for prompt in self.request.prompts),
+            prompt=self._prompt_tokens,
             reused=sum(self.reused),
+            processed=sum(self._known) - sum(self.reused),
             trimmed=sum(prompt.trimmed for prompt in self.request.prompts),
             generated=self.generated,
             drafted=self.drafted,

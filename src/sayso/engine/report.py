@@ -32,6 +32,22 @@ class Stop(NamedTuple):
         return {"cause": self.cause} | ({} if self.match is None else {"match": self.match})
 
 
+class Progress(NamedTuple):
+    """How far a request's prompts have got, in tokens."""
+
+    total: int
+    reused: int
+    known: int  # reused or processed
+    ms: float
+
+    def __str__(self) -> str:
+        words = f"{self.known} of {self.total} prompt tokens ({self.known / self.total:.0%})"
+        if self.known == self.reused:
+            return words
+        rate = 1000 * (self.known - self.reused) / self.ms
+        return f"{words}, {rate:.0f} a second, about {(self.total - self.known) / rate:.0f} s left"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
     seed: int
@@ -39,6 +55,7 @@ class Report:
     limit: int
     prompt: int
     reused: int
+    processed: int  # with the reused ones, fewer than the prompt has if it was cancelled
     trimmed: int
     generated: int
     drafted: int
@@ -48,10 +65,6 @@ class Report:
     prompt_ms: float
     generation_ms: float
     warnings: tuple[Notice, ...]
-
-    @property
-    def processed(self) -> int:
-        return self.prompt - self.reused
 
     def as_json(self) -> dict[str, Any]:
         context = ("limit", "prompt", "reused", "processed", "trimmed")

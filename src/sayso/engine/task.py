@@ -24,6 +24,12 @@ class Task(Sequence, ABC):
         if self._counts_reuse:
             self.job.reused[self.index // self.request.n] = reused
             self._counts_reuse = False
+        self.reached(reused)
+
+    def reached(self, position: int) -> None:
+        """So many of its tokens have been computed."""
+        known = position if position < len(self.prompt.tokens) else self.prompt.length
+        self.job.advance(self.index // self.request.n, known)
 
     def prompt_computed(self) -> None:
         if self._speaks_for_prompt:

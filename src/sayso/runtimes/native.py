@@ -10,7 +10,7 @@ from sayso.cache.cache import PrefixCache
 from sayso.cache.layout import Layout
 from sayso.cache.sequence import SequenceCache
 from sayso.models.graph import Graph
-from sayso.runtimes.protocol import Feed, Rows, Traits
+from sayso.runtimes.protocol import Feed, Interrupted, Rows, Traits
 
 _MAX_ROWS = 384
 _MAX_LOGITS = 96
@@ -82,8 +82,15 @@ class NativeRuntime:
             else:
                 outputs.append(self._logits[logits : logits + count, : self.traits.vocabulary_size])
                 logits += count
-        self._program.run(batch, self._logits, self._states)
+        if not self._program.run(batch, self._logits, self._states):
+            self._drafts.clear()
+            for feed in feeds:
+                self.cache.abandon(feed.cache, feed.cache.length - len(feed.tokens))
+            raise Interrupted
         return outputs
+
+    def interrupt(self, wanted: bool) -> None:
+        self._program.interrupt(wanted)
 
     def commit(self, sequence: SequenceCache, length: int) -> None:
         if drafts := self._drafts.pop(sequence, None):

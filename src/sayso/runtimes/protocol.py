@@ -72,8 +72,12 @@ class Cache(Protocol[Entry]):
         """The share of the cache that open sequences hold, from 0 to 1."""
 
 
+class Interrupted(Exception):
+    """A step was cut short. Its sequences are as long as before it, and can only be closed."""
+
+
 class Runtime(Protocol[Entry]):
-    """Called from the engine's thread only."""
+    """Called from the engine's thread only, except for `interrupt`."""
 
     @property
     def traits(self) -> Traits: ...
@@ -83,6 +87,9 @@ class Runtime(Protocol[Entry]):
 
     def step(self, feeds: Sequence[Feed[Entry]]) -> list[Rows]:
         """Compute every feed. The rows returned are valid until the next step."""
+
+    def interrupt(self, wanted: bool) -> None:
+        """While it is wanted, a step may raise `Interrupted` instead of finishing."""
 
     def commit(self, sequence: Entry, length: int) -> None:
         """Forget the last step's drafts from `length` on, and offer the rest for reuse."""

@@ -91,6 +91,9 @@ class LlamaCppRuntime:
                         self._context.copy(run.sequence, checkpoint)
         return [rows[0] if len(rows) == 1 else np.concatenate(rows) for rows in outputs]
 
+    def interrupt(self, wanted: bool) -> None:
+        """A step of libllama's always finishes."""
+
     def _copy(self, sources: list[int], targets: list[int]) -> None:
         self._context.copy(sources[0], targets[0])
 
