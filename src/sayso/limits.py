@@ -1,9 +1,15 @@
 """The sizes past which a request is refused. docs/limits.md lists them for users."""
 
 BODY_BYTES = 32 << 20
+ALL_BODIES_BYTES = 256 << 20  # of the large ones that are in the server at once
+HEADER_BYTES = 1 << 20
+JSON_VALUES = 1 << 20  # keys count too
+JSON_CONTAINERS = 1 << 17
 JSON_DEPTH = 200  # the parser's own
 REQUESTS = 1024  # running or waiting
 CHOICES = 2048  # prompts x n
+PROMPT_TOKENS = 1 << 22  # of all choices together
+PROMPT_ALTERNATIVES = 1 << 21  # scored beside those tokens
 SAMPLES = 128  # n, or best_of
 ALTERNATIVES = 20  # logprobs beside each token
 STOPS = 256
@@ -18,4 +24,8 @@ MESSAGES = 16384
 TOOLS = 512
 STORED_RESPONSE_BYTES = 64 << 20
 UNREAD_EVENTS = 8192  # of a stream, beyond what its socket holds
+SENDING_SECONDS = 30  # for a request's headers, and for a pause in its body
+SLOWEST_BYTES_PER_SECOND = 4096  # of a body, after that
+READING_SECONDS = 120  # in which a client takes nothing of what waits for it
+KEEP_ALIVE_SECONDS = 4  # httpx gives up after 5 by default
 DRAIN_SECONDS = 60

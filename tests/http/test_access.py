@@ -1,8 +1,11 @@
+import logging
 import re
 
 import httpx2
 import pytest
 
+import sayso.limits as limits
+from sayso.sampling.sampler import Sampler
 from sayso.server.app import create_app
 from sayso.server.settings import ServerSettings
 from tests.support.data import long_text
@@ -111,3 +114,72 @@ def test_no_route_shows_another_clients_text_without_its_id(quick, quick_http):
     with quick_http.stream("POST", "/api/extra/generate/stream", json=body), gated(quick):
         for path in readable:
             assert "lighthouse" not in quick_http.get(path).text, path
+
+
+def as_key(key):
+    return {"headers": {"x-api-key": key}}
+
+
+def test_one_key_cannot_see_or_end_anothers_generation(quick, keyed):
+    body, genkey = {"prompt": "a", "max_length": 4, "logprobs": True}, {"genkey": "KCPP1"}
+
+    def post(path, key, json=genkey):
+        return ok(keyed.post(f"/api/extra/{path}", json=json, **as_key(key)))
+
+    ok(keyed.post("/api/v1/generate", json=body | genkey, **as_key("one")))
+    for key, is_own in (("one", True), ("two", False)):
+        assert bool(post("generate/check", key)["results"][0]["text"]) == is_own
+        assert bool(post("last_logprobs", key)["logprobs"]) == is_own
+        assert ok(keyed.get("/api/extra/perf", **as_key(key)))["total_gens"] == is_own
+    path = "/api/extra/generate/stream"
+    with gated(quick), keyed.stream("POST", path, json=body | genkey, **as_key("one")):
+        assert post("abort", "two")["success"] == post("abort", "two", {})["success"] == "false"
+        assert post("abort", "one")["success"] == "true"
+
+
+def test_one_key_cannot_use_or_push_out_anothers_responses(keyed, monkeypatch):
+    def create(key, **fields):
+        body = {"input": "a", "max_output_tokens": 2} | fields
+        return keyed.post("/v1/responses", json=body, **as_key(key))
+
+    made = ok(create("one"))
+    reference = [{"type": "item_reference", "id": made["output"][0]["id"]}]
+    monkeypatch.setattr(limits, "STORED_RESPONSE_BYTES", 50_000)
+    for _ in range(6):
+        ok(create("two", metadata={"note": "x" * 10_000}))
+
+    for key, expected in (("two", 404), ("one", 200)):
+        assert create(key, previous_response_id=made["id"]).status_code == expected
+        assert create(key, input=reference).status_code == expected
+        for method in (keyed.get, keyed.delete):
+            assert method(f"/v1/responses/{made['id']}", **as_key(key)).status_code == expected
+
+
+def test_keys_share_no_prefixes(keyed):
+    def reused(key):
+        reply = keyed.post("/v1/completions", json=BODY | {"prompt": long_text(4)}, **as_key(key))
+        return ok(reply)["sayso"]["context"]["reused"] > 0
+
+    assert [reused(key) for key in ("one", "two", "one")] == [False, False, True]
+
+
+def test_no_clients_text_is_in_the_log(quick, quick_http, caplog, monkeypatch):
+    caplog.set_level(logging.INFO)
+    word = "Some Name"
+    for fields in (
+        {"logit_bias": {word: -100}},
+        {"stream_options": {"include_usage": word}},
+        {"guided_regex": f"({word}"},
+        {"prompt": word, "stop": word, word: word},
+    ):
+        quick_http.post("/v1/completions", json=BODY | fields)
+
+    def fail(*arguments, **options):
+        raise KeyError(word)
+
+    for owner, name in ((Sampler, "choose"), (quick.vocabulary, "encode")):
+        monkeypatch.setattr(owner, name, fail)
+        assert status(quick_http) == 500
+
+    assert "'logit_bias'" in caplog.text and "KeyError" in caplog.text
+    assert word not in caplog.text

@@ -23,7 +23,7 @@ def refusal(response, status=400):
     ("fields", "param"),
     [
         ({"prompt": [49152]}, "prompt"),
-        ({"prompt": [[1], [-1]]}, "prompt"),
+        ({"prompt": [[1], [-1]]}, "prompt[1]"),
         ({"prompt": [10**30]}, "prompt"),
         ({"prompt": []}, "prompt"),
         ({"prompt": [[]]}, "prompt"),

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from sayso.api.generation import Generation, Infill, Text
+from sayso.api.sizes import build_prompts, check_total
 from sayso.engine.request import Prompt, Request
 from sayso.engine.run import Run
 from sayso.errors import RequestError
@@ -19,10 +21,13 @@ def start(model: LoadedModel, generation: Generation) -> Run:
     if isinstance(given, Conversation):
         with _blaming(generation.prompt_param):
             turn = _turn(model, generation, given)
+            _check_size(generation, (turn.prompt,))
             return model.start(turn.request(request), turn.new_parser)
     if any(isinstance(text, Infill) and text.ends_with_gap for text in given):
         request = replace(request, stop_tokens=request.stop_tokens | infill_ends(model.vocabulary))
-    prompts = tuple(_prompt(model, generation, text) for text in given)
+    build, has_reply = partial(_prompt, model, generation), generation.limits.max_tokens != 0
+    prompts = build_prompts(model, given, build, generation.prompt_param, has_reply)
+    _check_size(generation, prompts)
     return model.start(replace(request, prompts=prompts))
 
 
@@ -34,6 +39,11 @@ def count_tokens(model: LoadedModel, generation: Generation) -> int:
         if generation.fit:
             return _turn(model, generation, conversation).prompt.length
         return len(model.chat.tokens(conversation, generation.add_special_tokens))
+
+
+def _check_size(generation: Generation, prompts: tuple[Prompt, ...]) -> None:
+    tokens = generation.n * sum(prompt.length for prompt in prompts)
+    check_total(tokens, generation.prompt_param, generation.prompt_logprobs)
 
 
 @contextmanager

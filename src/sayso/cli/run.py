@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,9 @@ from typer import Argument, Option, echo, secho
 
 from sayso.api.model import Model
 from sayso.cli import options
+from sayso.cli.progress import showing_prefill
 from sayso.cli.terminal import inert
+from sayso.engine.engine import Engine
 from sayso.engine.report import Report
 from sayso.errors import RequestError, SaysoError
 from sayso.loading.load import DEFAULT_MODEL, LoadSettings, load_model
@@ -64,7 +67,9 @@ def run(
     loaded = load_model(model or DEFAULT_MODEL, settings)
     with Model(loaded) as ready:
         fields = {"temperature": temperature, "seed": seed, "max_tokens": max_tokens}
-        chat = _Chat(ready, system, fields, has_template=loaded.chat.source is not None)
+        chat = _Chat(
+            ready, loaded.engine, system, fields, has_template=loaded.chat.source is not None
+        )
         if is_chat:
             _note(f"{loaded.name}: {loaded.summary}\n{_KEYS}")
             _converse(chat)
@@ -91,11 +96,17 @@ def _question(prompt: str | None) -> str:
 
 class _Chat:
     def __init__(
-        self, model: Model, system: str | None, fields: dict[str, Any], has_template: bool
+        self,
+        model: Model,
+        engine: Engine,
+        system: str | None,
+        fields: dict[str, Any],
+        has_template: bool,
     ) -> None:
         if system and not has_template:
             raise SaysoError("--system needs a chat template, and this model has none.")
         self._model = model
+        self._engine = engine
         self._opening = [{"role": "system", "content": system}] if system else []
         self._fields = fields
         self._has_template = has_template
@@ -114,7 +125,9 @@ class _Chat:
         self.turns += [asked, reply]
         report = None
         try:
-            for output in outputs:
+            with showing_prefill(self._engine):
+                first = next(outputs)
+            for output in chain([first], outputs):
                 if output.reasoning and sys.stdout.isatty():
                     secho(inert(output.reasoning, "\n\t"), nl=False, dim=True)
                 shown = inert(output.text, "\n\t") if sys.stdout.isatty() else output.text

@@ -46,10 +46,14 @@ class Call(Protocol):
     path: Mapping[str, str]  # the values of the placeholders
     address: str  # the client's
     needs_key: bool  # whether the server has one
+    tenant: int  # the number of the client's key. What one makes, no other may see or end
     replica: str  # the server's id in a cluster, or empty
 
     @property
     def query(self) -> Mapping[str, str]: ...
+
+    def reserve(self, size: int) -> None:
+        """Count so many bytes as a part of the body. It refuses if the server holds too many."""
 
     async def offload(self, work: Callable[[], Result]) -> Result:
         """Tokenizing, templating and compiling happen here, off the event loop."""
@@ -71,8 +75,11 @@ async def begin(call: Call, body: Generating, model: LoadedModel) -> Run:
 @dataclass(frozen=True, slots=True)
 class Stream:
     frames: AsyncIterator[bytes]
-    failure: Callable[[SaysoError], bytes]  # the last frame, if the status has already gone out
+    failure: Callable[[SaysoError], bytes]  # the last frame
     media_type: str = "text/event-stream"
+    _: KW_ONLY
+    keep_alive: Callable[[], bytes] = lambda: b":\n\n"  # a frame that adds nothing
+    ping_seconds: float | None = None  # of silence before one, if the client has said
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +103,7 @@ class Route:
     error: Callable[[SaysoError], Json | bytes]  # the body of a refusal
     # On a path that another route has, whether a body's values make this the one.
     chosen_by: Callable[[Mapping[str, Any]], bool] | None = None
+    may_be_empty: bool = False  # whether a body of no bytes counts as an empty object
     is_public: bool = False  # needs no key
 
 

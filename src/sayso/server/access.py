@@ -1,7 +1,7 @@
 """Who may talk to the server: by key, and by the page that a browser says is behind it."""
 
 import hmac
-from collections.abc import Collection
+from collections.abc import Sequence
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -17,14 +17,19 @@ from sayso.server.settings import ServerSettings
 _USUAL_PORTS = {"http": 80, "https": 443}
 
 
-def check_key(headers: Headers, keys: Collection[str]) -> None:
+def check_key(headers: Headers, keys: Sequence[str]) -> int:
+    """Returns the key's number, from 1, or 0 if the server has none."""
+    if not keys:
+        return 0
     scheme, _, bearer = headers.get("authorization", "").partition(" ")
     offered = [headers.get("x-api-key", ""), bearer if scheme.lower() == "bearer" else ""]
     sent = [text.strip().encode("latin-1") for text in offered]
-    if keys and not any(hmac.compare_digest(text, key.encode()) for text in sent for key in keys):
-        problem = "The API key is wrong" if any(sent) else "This server needs an API key"
-        message = f"{problem}: send it as `Authorization: Bearer KEY`."
-        raise RequestError(message, code="invalid_api_key", status=401)
+    for number, key in enumerate(keys, 1):
+        if any(hmac.compare_digest(text, key.encode()) for text in sent):
+            return number
+    problem = "The API key is wrong" if any(sent) else "This server needs an API key"
+    message = f"{problem}: send it as `Authorization: Bearer KEY`."
+    raise RequestError(message, code="invalid_api_key", status=401)
 
 
 def is_local(host: str) -> bool:

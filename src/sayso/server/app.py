@@ -18,16 +18,21 @@ from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
 from sayso.server import operations, playground
 from sayso.server.access import BrowserGuard
-from sayso.server.exchange import Endpoint, Shared
+from sayso.server.exchange import Endpoint
 from sayso.server.replies import refusal
 from sayso.server.settings import ServerSettings
+from sayso.server.shared import Shared
 
 _DIALECTS = (openai, kobold, llamacpp, ai00, fastchat)
 
 
+def dialect_routes() -> list[Route]:
+    return [route for dialect in _DIALECTS for route in dialect.routes()]
+
+
 def create_app(models: Sequence[LoadedModel], settings: ServerSettings) -> Starlette:
     shared = Shared(Catalog(models), settings)
-    routes = [route for dialect in _DIALECTS for route in dialect.routes()]
+    routes = dialect_routes()
     routes += operations.routes(tuple(routes), shared.metrics) + playground.routes()
     places: dict[tuple[str, str], list[Route]] = {}
     for route in routes:

@@ -1,12 +1,11 @@
 """One HTTP request: read it, hand it to its dialect, and send what comes back."""
 
 import asyncio
-import logging
+import contextlib
 import re
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -14,35 +13,22 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from sayso.dialects.route import Catalog, Document, Result, Route, Stream, status_of
+import sayso.limits as limits
+from sayso.dialects.route import Document, Result, Route, Stream
 from sayso.engine.report import Report
 from sayso.engine.run import Run
 from sayso.errors import EngineError, RequestError, SaysoError
 from sayso.server.access import check_key
 from sayso.server.bodies import parse_body, receive_body
-from sayso.server.metrics import Metrics
-from sayso.server.replies import json_response, refusal
-from sayso.server.settings import ServerSettings
-
-_log = logging.getLogger("sayso.requests")
+from sayso.server.journal import Journal
+from sayso.server.replies import is_large, json_response, large_json_response, refusal
+from sayso.server.shared import Shared
+from sayso.server.streams import Streaming
 
 # Parsing a larger body on the event loop would be felt by the streams that it serves.
 _INLINE_BYTES = 64 << 10
-# Enough that a few slow grammars do not hold up other requests' tokenizing.
-_PREPARING_THREADS = 32
 # A client's own id is taken if it is harmless in a header and in the log.
 _REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
-
-
-class Shared:
-    """What all of a server's requests have in common."""
-
-    def __init__(self, catalog: Catalog, settings: ServerSettings) -> None:
-        self.catalog = catalog
-        self.settings = settings
-        self.metrics = Metrics(catalog.models)
-        self.executor = ThreadPoolExecutor(_PREPARING_THREADS, "sayso-prepare")
-        self.unfinished = 0  # runs that are being prepared, waiting or running
 
 
 class Endpoint:
@@ -53,7 +39,9 @@ class Endpoint:
         self.shared = shared
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await Exchange(self, Request(scope, receive), send).serve()
+        # A client that does not read cannot be told that the server is stopping.
+        with contextlib.suppress(asyncio.CancelledError):
+            await Exchange(self, Request(scope, receive), send).serve()
 
     def route_for(self, values: Any) -> Route:
         others = self.routes if isinstance(values, dict) else ()
@@ -69,38 +57,48 @@ class Exchange:
         self.path: Mapping[str, str] = request.path_params
         self.address = request.client.host if request.client else ""
         self.needs_key = bool(shared.settings.api_keys)
+        self.tenant = 0
         self.replica = shared.settings.replica
         self._endpoint = endpoint
         self._route = endpoint.usual
+        self._journal = Journal(self.id, self._route)
         self._request = request
         self._send = send
         self._arrived_at = time.perf_counter()
         self._runs: list[Run] = []
         self._is_abandoned = False
+        self._body_bytes = self._reserved = 0
 
     @property
     def query(self) -> Mapping[str, str]:
         return self._request.query_params
 
+    def reserve(self, size: int) -> None:
+        self._body_bytes += size
+        if self._body_bytes > _INLINE_BYTES:
+            self._shared.bodies.take(self._body_bytes - self._reserved)
+            self._reserved = self._body_bytes
+
     async def offload(self, work: Callable[[], Result]) -> Result:
-        return await asyncio.wrap_future(self._shared.executor.submit(work))
+        def unless_abandoned() -> Result:
+            if self._is_abandoned:
+                raise ClientDisconnect
+            return work()
+
+        executor = self._shared.executor(self._body_bytes)
+        return await asyncio.wrap_future(executor.submit(unless_abandoned))
 
     async def start(self, begin: Callable[[], Run]) -> Run:
-        shared = self._shared
-        if shared.unfinished >= shared.settings.max_requests:
-            raise RequestError(
-                f"The queue is at its limit of {shared.settings.max_requests} requests: try again.",
-                code="queue_full",
-                status=429,
-            )
-        shared.unfinished += 1
+        self._shared.runs.take(1)
         try:
             run = await self.offload(begin)
         except BaseException:
-            shared.unfinished -= 1
+            self._shared.runs.give_back(1)
             raise
         self._runs.append(run)
-        asyncio.wrap_future(run.job.outcome).add_done_callback(partial(self._record, run))
+        outcome = asyncio.wrap_future(run.job.outcome)
+        outcome.add_done_callback(partial(self._record, run))
+        self._journal.follow(run.job, outcome)
         if self._is_abandoned:
             run.job.cancel()
         return run
@@ -109,35 +107,49 @@ class Exchange:
         watcher = None
         try:
             if not self._route.is_public:
-                check_key(self._request.headers, self._shared.settings.api_keys)
-            body = await self._read_body()
+                self.tenant = check_key(self._request.headers, self._shared.settings.api_keys)
+            data = await receive_body(self._request, self.reserve) if self._route.body else None
             watcher = asyncio.create_task(self._watch_for_disconnect())
+            body = await self._parse(data)
+            del data
             reply = await self._route.handler(self, body)
             if isinstance(reply, Stream):
                 return await self._send_stream(reply)
-            response = _whole(reply)
+            response = await self._whole(reply)
         except ClientDisconnect:
             return None
-        except Exception as error:
+        except BaseException as error:  # a panic in a Rust library is not an Exception
             response = refusal(self._explain(error), self._route.error)
         finally:
             if watcher:
                 watcher.cancel()
             self._abandon()
+            self._shared.bodies.give_back(self._reserved)
         await self._begin_response(response.status_code, response.raw_headers)
         return await self._send({"type": "http.response.body", "body": response.body})
 
-    async def _read_body(self) -> Any:
-        if self._route.body is None:
+    async def _parse(self, data: bytearray | None) -> Any:
+        if data is None:
             return None
-        data = await receive_body(self._request)
 
         def parse() -> Any:
-            values = parse_body(data)
-            self._route = self._endpoint.route_for(values)
-            return self._route.body and self._route.body.read(values)
+            values = parse_body(data, self._route.may_be_empty)
+            self._route = self._journal.route = self._endpoint.route_for(values)
+            assert self._route.body
+            body = self._route.body.read(values)
+            # Reuse is counted to the token, so one key could otherwise spell out another's prompt.
+            if self.tenant and "cache_salt" in body.places:
+                body.change("cache_salt", lambda salt: f"{self.tenant}:{salt}")
+            return body
 
-        return parse() if len(data) <= _INLINE_BYTES else await self.offload(parse)
+        return await self.offload(parse) if len(data) > _INLINE_BYTES else parse()
+
+    async def _whole(self, reply: Any) -> Response:
+        if isinstance(reply, Document):
+            return Response(reply.content, headers=reply.headers, media_type=reply.media_type)
+        if self._route.body and is_large(reply):
+            return await self.offload(lambda: large_json_response(reply))
+        return json_response(reply)
 
     async def _watch_for_disconnect(self) -> None:
         while (await self._request.receive())["type"] != "http.disconnect":
@@ -155,63 +167,41 @@ class Exchange:
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
     async def _send_stream(self, stream: Stream) -> None:
-        # The status waits for the first frame, so that an early failure still gets one of its own.
-        frame = await anext(stream.frames)
         unbuffered = [(b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
         await self._begin_response(
             200, [(b"content-type", stream.media_type.encode()), *unbuffered]
         )
-        last = b""
+        last, asked = b"", stream.ping_seconds
         try:
-            await self._send({"type": "http.response.body", "body": frame, "more_body": True})
-            async for frame in stream.frames:
-                await self._send({"type": "http.response.body", "body": frame, "more_body": True})
-        except Exception as error:
+            seconds = self._shared.settings.ping_seconds if asked is None else asked
+            await Streaming(stream, self._send).send_frames(seconds)
+        except BaseException as error:
             last = stream.failure(self._explain(error))
         await self._send({"type": "http.response.body", "body": last})
 
-    def _explain(self, error: Exception) -> SaysoError:
-        if not isinstance(error, SaysoError):
-            self._log(logging.ERROR, "failed", {}, error)
-            return EngineError(
-                f"sayso failed on this request ({type(error).__name__}); see its log."
+    def _explain(self, error: BaseException) -> SaysoError:
+        if isinstance(error, asyncio.CancelledError):  # by uvicorn, when it stops waiting for us
+            error = RequestError(
+                "The server is shutting down, which gives requests at most "
+                f"{limits.DRAIN_SECONDS} seconds to finish: try again.",
+                code="shutting_down",
+                status=503,
             )
-        if not self._runs:
-            # The message can quote the client's text, so the log only gets the field's name.
-            cause = getattr(error, "code", None) or ascii(
-                getattr(error, "param", None) or "request"
-            )
-            facts = {"status": status_of(error), "cause": cause}
-            self._log(logging.INFO, f"refused with {status_of(error)} ({cause})", facts)
+            self._journal.failed(error)
+        elif not isinstance(error, SaysoError):
+            self._journal.crashed(error)
+            name = type(error).__name__
+            error = EngineError(f"sayso failed on this request ({name}); see its log.")
+        elif not self._runs:
+            self._journal.refused(error)
         return error
 
     def _record(self, run: Run, outcome: asyncio.Future[Report]) -> None:
-        self._shared.unfinished -= 1
+        self._shared.runs.give_back(1)
         if error := outcome.exception():
-            cause = str(getattr(error, "code", None) or error)
             self._shared.metrics.failures.inc()
-            self._log(logging.WARNING, f"failed ({cause})", {"cause": cause})
+            self._journal.failed(error)
         else:
             report = outcome.result()
             self._shared.metrics.record(report, run.job.submitted_at - self._arrived_at)
-            self._log(logging.INFO, str(report), report.facts())
-
-    def _log(
-        self, level: int, words: str, facts: dict[str, Any], error: Exception | None = None
-    ) -> None:
-        facts = {"route": self._route.path, "request_id": self.id} | facts
-        _log.log(
-            level,
-            "%s %s: %s",
-            self._route.path,
-            self.id,
-            words,
-            exc_info=error,
-            extra={"facts": facts},
-        )
-
-
-def _whole(reply: Any) -> Response:
-    if isinstance(reply, Document):
-        return Response(reply.content, headers=reply.headers, media_type=reply.media_type)
-    return json_response(reply)
+            self._journal.finished(report)

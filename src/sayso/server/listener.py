@@ -6,14 +6,17 @@ import signal
 import socket
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from ipaddress import ip_address
 from types import FrameType
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
 
 import sayso.limits as limits
 from sayso.errors import SaysoError
+from sayso.server.connections import Connection, Room
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -49,6 +52,7 @@ class HttpServer(uvicorn.Server):
             app,
             log_config=None,
             access_log=False,
+            http=cast(type[Connection], partial(Connection, Room())),
             ws="none",
             timeout_keep_alive=75,
             timeout_graceful_shutdown=limits.DRAIN_SECONDS,

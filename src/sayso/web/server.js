@@ -36,6 +36,7 @@ export async function* chunksOf(path, body, signal) {
     const events = (unfinished + part.value).split("\n\n");
     unfinished = events.pop();
     for (const event of events) {
+      if (event.startsWith(":")) continue; // a keep-alive
       const data = event.slice("data: ".length);
       if (data === "[DONE]") return;
       const chunk = JSON.parse(data);

@@ -1,7 +1,7 @@
 """Reading a request's fields, so that each one is applied, refused or reported."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
@@ -135,6 +135,13 @@ class Fields(BaseModel):
         """Whether the client sent this field."""
         group = self.places[name]
         return getattr(self, group).has(name) if group else name in self.model_fields_set
+
+    def change(self, name: str, change: Callable[[Any], Any]) -> None:
+        """Replace a field's value, in whichever group it is."""
+        if group := self.places[name]:
+            getattr(self, group).change(name, change)
+        else:
+            setattr(self, name, change(getattr(self, name)))
 
     def unknown_names(self) -> list[str]:
         return [name.removesuffix(_NOT_A_GROUP) for name in self.model_extra or ()]

@@ -1,6 +1,7 @@
 """Turning texts into vectors."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from sayso.api.fields.base import Fields, Flat
 from sayso.api.fields.fitting import FittingFields
 from sayso.api.fields.options import Salt
 from sayso.api.fields.texts import Texts, each_text
+from sayso.api.sizes import build_prompts
 from sayso.engine.events import Event
 from sayso.engine.request import Notice, Prompt, Request
 from sayso.engine.run import Run
@@ -34,12 +36,14 @@ class EmbeddingFields(Fields):
         texts = each_text(self.input)
         if len(texts) > limits.CHOICES:
             raise RequestError(f"input has more than the limit of {limits.CHOICES} items.", "input")
-        if not all(texts):
-            raise RequestError("input cannot be empty, or have an empty item.", "input")
+        for index, text in enumerate(texts):
+            if not text:
+                name = f"input[{index}]" if len(texts) > 1 else "input"
+                raise RequestError(f"{name} cannot be empty.", name)
         if (self.dimensions or 0) > model.width:
             raise RequestError(f"dimensions is more than this model's {model.width}.", "dimensions")
         request = Request(
-            prompts=tuple(self._prompt(model, text) for text in texts),
+            prompts=build_prompts(model, texts, partial(self._prompt, model), "input", False),
             max_tokens=0,
             pooling=model.pooling,
             salt=self.cache_salt,

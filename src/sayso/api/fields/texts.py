@@ -11,6 +11,7 @@ from sayso.api.fields.base import Fields
 from sayso.api.fields.limits import TokenIds
 from sayso.api.fields.options import Alternatives, Options
 from sayso.api.generation import Generation, Infill, Text
+from sayso.api.sizes import check_repeated
 from sayso.engine.request import Notice
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
@@ -44,6 +45,7 @@ class TextFields(Fields):
                 "choices.",
                 "prompt",
             )
+        check_repeated(self.suffix, len(texts), "suffix")
         prompts = tuple(self._with_suffix(text, options) for text in texts)
         generation = options.generation(model, prompts, warnings, self.add_special_tokens)
         return replace(generation, logprobs=self.logprobs)

@@ -1,6 +1,7 @@
 """Ranking continuations by how likely the model finds them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
@@ -8,10 +9,12 @@ from pydantic import Field
 import sayso.limits as limits
 from sayso.api.fields import Fields
 from sayso.api.fields.options import Salt
+from sayso.api.sizes import build_prompts, check_total
 from sayso.dialects.ai00.options import DEFAULT_STATE, Joined, State
 from sayso.dialects.route import Call, Json
 from sayso.engine.request import Prompt, Request
 from sayso.engine.run import Output, Run
+from sayso.errors import ContextOverflow
 
 
 class ChoosesBody(Fields):
@@ -30,11 +33,19 @@ async def choose(call: Call, body: ChoosesBody) -> Json:
 
     def start() -> Run:
         raw = model.raw
-        choices = [raw.encode(text, wrap=False, param="choices") for text in body.choices]
-        lengths.extend(map(len, choices))
         contexts = [raw.encode(body.input, wrap=True, param="input") or raw.document_start()]
         contexts += [raw.document_start()] * body.calibrate
-        prompts = (Prompt(tokens=(*context, *choice)) for context in contexts for choice in choices)
+        if len(contexts[0]) > (limit := model.traits.context_size):
+            raise ContextOverflow(len(contexts[0]), limit, "input", has_reply=False)
+        check_total(len(contexts[0]) * len(body.choices), "choices")
+
+        def after(context: list[int], choice: str) -> Prompt:
+            return Prompt(tokens=(*context, *raw.encode(choice, wrap=False, param="choices")))
+
+        prompts: list[Prompt] = []
+        for context in contexts:
+            prompts += build_prompts(model, body.choices, partial(after, context), "choices", False)
+        lengths.extend(each.length - len(contexts[0]) for each in prompts[: len(body.choices)])
         request = Request(
             prompts=tuple(prompts),
             max_tokens=0,

@@ -18,9 +18,14 @@ def routes() -> list[Route]:
             error=generate.error_frame,
         ),
         own("/worker_get_status", worker.status),
-        own("/worker_get_conv_template", worker.conversation_template, worker.ModelBody),
+        own(
+            "/worker_get_conv_template",
+            worker.conversation_template,
+            worker.ModelBody,
+            may_be_empty=True,
+        ),
         own("/worker_get_embeddings", worker.embed, EmbeddingBody),
-        own("/model_details", worker.details, worker.ModelBody),
+        own("/model_details", worker.details, worker.ModelBody, may_be_empty=True),
         own("/count_token", worker.count_tokens, worker.PromptBody),
         own("/api/v1/token_check", worker.check_tokens, worker.TokenCheckBody),
     ]

@@ -85,6 +85,8 @@ async def stream(call: Call, body: GenerateBody) -> Stream:
     total = _Total(completions.Choices(body, model, run.request.prompts))
 
     async def frames() -> AsyncIterator[bytes]:
+        async for progress in body.delivery.pacing.progress(run):
+            yield _frame(total.chunk(None) | progress)
         async for outputs in run.batches():
             total.add(outputs)
             frame = _frame(total.chunk(None))
@@ -94,7 +96,13 @@ async def stream(call: Call, body: GenerateBody) -> Stream:
                 )
             yield frame
 
-    return Stream(frames(), error_frame, "application/octet-stream")
+    return Stream(
+        frames(),
+        error_frame,
+        "application/octet-stream",
+        keep_alive=lambda: _frame(total.chunk(None)),
+        ping_seconds=body.delivery.pacing.sse_ping_interval,
+    )
 
 
 def _frame(chunk: Json) -> bytes:

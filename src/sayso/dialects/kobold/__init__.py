@@ -1,5 +1,7 @@
 """KoboldCpp's API."""
 
+import time
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -17,19 +19,19 @@ _OWN_FIELDS = (
 
 
 def routes() -> list[Route]:
-    watcher = Watcher()
-    generator = generate.Generator(watcher)
+    watchers: dict[int, Watcher] = defaultdict(partial(Watcher, time.monotonic()))  # by tenant
+    generator = generate.Generator(watchers)
 
     async def performance(call: Call, body: None) -> Json:
         """Figures of the latest generation, and of the queue."""
-        return information.performance(watcher, call)
+        return information.performance(watchers[call.tenant], call)
 
     own = partial(Route, error=generate.error_body)
     public = partial(own, "GET", is_public=True)
     borrowed = partial(Route, "POST", error=openai_error, chosen_by=has_own_field)
     found = [
         own("POST", "/api/extra/generate/stream", generator.stream, GenerateBody),
-        own("POST", "/api/extra/abort", generator.abort, KeyBody),
+        own("POST", "/api/extra/abort", generator.abort, KeyBody, may_be_empty=True),
         own("POST", "/api/extra/tokencount", information.count_tokens, information.CountBody),
         own("POST", "/api/extra/tokenize", information.count_tokens, information.CountBody),
         own("POST", "/api/extra/detokenize", information.detokenize, information.IdsBody),
@@ -43,8 +45,14 @@ def routes() -> list[Route]:
     ]
     for method in ("POST", "GET"):
         found += [
-            own(method, "/api/extra/generate/check", generator.check, KeyBody),
-            own(method, "/api/extra/last_logprobs", generator.last_logprobs, KeyBody),
+            own(method, "/api/extra/generate/check", generator.check, KeyBody, may_be_empty=True),
+            own(
+                method,
+                "/api/extra/last_logprobs",
+                generator.last_logprobs,
+                KeyBody,
+                may_be_empty=True,
+            ),
         ]
     for base in ("/api/v1", "/api/latest"):
         found += [

@@ -1,6 +1,6 @@
 """Generating, and following a generation from outside."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import field_validator
@@ -78,8 +78,8 @@ def error_body(error: SaysoError) -> Json:
 
 
 class Generator:
-    def __init__(self, watcher: Watcher) -> None:
-        self._watcher = watcher
+    def __init__(self, watchers: Mapping[int, Watcher]) -> None:
+        self._watchers = watchers
 
     async def generate(self, call: Call, body: GenerateBody) -> Json:
         """Continue a prompt."""
@@ -113,7 +113,11 @@ class Generator:
                     frame += _frame("", last.finish_reason, sayso=last.report.as_json())
                 yield frame
 
-        return Stream(frames(), lambda error: _frame("", "error", **error_body(error)))
+        return Stream(
+            frames(),
+            lambda error: _frame("", "error", **error_body(error)),
+            keep_alive=lambda: _frame("", None),
+        )
 
     async def complete(self, call: Call, body: CompletionBody) -> Json | Stream:
         """OpenAI's completions, with KoboldCpp's meanings."""
@@ -127,26 +131,26 @@ class Generator:
 
     async def check(self, call: Call, body: KeyBody) -> Json:
         """The text so far of the generation with this genkey."""
-        watched = self._watcher.find(call, body.genkey)
+        watched = self._watchers[call.tenant].find(call, body.genkey)
         return {"results": [{"text": "".join(watched.texts) if watched else ""}]}
 
     async def last_logprobs(self, call: Call, body: KeyBody) -> Json:
         """The logprobs of the generation with this genkey, if it asked for them."""
-        if not (watched := self._watcher.find(call, body.genkey)):
+        if not (watched := self._watchers[call.tenant].find(call, body.genkey)):
             return {"logprobs": None}
         tokens = list(watched.tokens)
         return {"logprobs": await call.offload(lambda: _logprobs(watched.model, tokens))}
 
     async def abort(self, call: Call, body: KeyBody) -> Json:
         """End the generation with this genkey, or else the only one from this address."""
-        done = str(self._watcher.abort(call, body.genkey)).lower()
+        done = str(self._watchers[call.tenant].abort(call, body.genkey)).lower()
         return {"success": done, "done": done}
 
     async def _start(
         self, call: Call, body: GenerateBody | CompletionBody | ChatBody, name: str | None
     ) -> tuple[LoadedModel, Run]:
         model = call.catalog.find(name)
-        return model, await self._watcher.start(
+        return model, await self._watchers[call.tenant].start(
             call, body.options.genkey, model, lambda: start(model, body.generation(model))
         )
 

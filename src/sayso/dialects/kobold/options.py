@@ -12,6 +12,7 @@ from sayso.api.fields.limits import Count, LimitFields
 from sayso.api.fields.options import Options, Seed
 from sayso.api.fields.samplers import Breakers, SamplerFields, Share, Window
 from sayso.api.generation import Generation, Infill, Text
+from sayso.api.sizes import check_repeated
 from sayso.dialects import front_ends
 from sayso.dialects.front_ends import ClampedShare, DryBase, Temperature, TopK, clamped
 from sayso.dialects.kobold.placeholders import fill, fill_stop
@@ -142,6 +143,7 @@ class KoboldOptions(Options):
         add_special_tokens: bool = False,
     ) -> Generation:
         if not isinstance(prompt, Conversation):
+            check_repeated(self.memory, len(prompt), "memory")
             prompt = tuple(self._laid_out(model, text, add_special_tokens) for text in prompt)
         usual = super().generation(model, prompt, warnings, add_special_tokens)
         usual = self.front_end.applied_to(usual, model)

@@ -34,8 +34,8 @@ class Watched:
 class Watcher:
     """Clients' keys have four digits, so one is only looked up among those of its own address."""
 
-    def __init__(self) -> None:
-        self.began = self.last_active = time.monotonic()
+    def __init__(self, began: float) -> None:
+        self.began = self.last_active = began
         self.count = 0
         self.last: Report | None = None
         self._open: list[Watched] = []

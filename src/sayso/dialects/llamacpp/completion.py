@@ -4,15 +4,19 @@ import math
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import Field
+from pydantic_core import to_json
 
+import sayso.limits as limits
 from sayso.api.fields import Fields, Flat
 from sayso.api.generation import Generation, Infill
 from sayso.dialects.llamacpp.options import LlamaOptions, LlamaTexts
 from sayso.dialects.openai import completions
 from sayso.dialects.openai.logprobs import Logprobs
+from sayso.dialects.pacing import Pacing
 from sayso.dialects.route import Call, Json, Stream, begin, event, per_second, status_of
 from sayso.engine.report import Report
 from sayso.engine.request import Prompt
@@ -45,6 +49,7 @@ class CompletionBody(Fields):
     options: Flat[LlamaOptions]
     model: str | None = None
     stream: bool = False
+    pacing: Flat[Pacing]
     return_tokens: bool = False
     timings_per_token: bool = False
     response_fields: Annotated[list[str], Field(max_length=64)] = []
@@ -104,7 +109,11 @@ async def complete(call: Call, body: CompletionBody) -> Any:
     run = await begin(call, body, model)
     results = _Results(body, model, run)
     if body.stream:
-        return Stream(results.frames(), lambda error: event(error_body(error)))
+        return Stream(
+            results.frames(),
+            lambda error: event(error_body(error)),
+            ping_seconds=body.pacing.sse_ping_interval,
+        )
     reply = await run.reply()
     whole = await call.offload(lambda: [results.whole(c, reply.report) for c in reply.choices])
     return whole if len(whole) > 1 else whole[0]
@@ -123,6 +132,8 @@ class _Results:
         return self._selected(self._last(output, report) | text)
 
     async def frames(self) -> AsyncIterator[bytes]:
+        async for progress in self._body.pacing.progress(self._run):
+            yield event(self._head(0) | progress)
         async for outputs in self._run.batches():
             chunks = []
             for output in outputs:
@@ -140,36 +151,32 @@ class _Results:
             self._with_newline.add(output.index)
 
     def _next(self, output: Output) -> Json:
-        chunk = self._head(output) | self._probabilities(output.tokens)
+        chunk = self._head(output.index) | self._probabilities(output.tokens)
         chunk |= {"content": output.text, "tokens": [token.id for token in output.tokens]}
         if self._body.timings_per_token:
             chunk["timings"] = self._timings(output, self._run.job.report())
         return chunk
 
-    def _head(self, output: Output) -> Json:
+    def _head(self, index: int) -> Json:
         return {
-            "index": output.index,
+            "index": index,
             "content": "",
             "tokens": [],
             "stop": False,
             "id_slot": -1,
-            "tokens_predicted": self._counts[output.index],
-            "tokens_evaluated": self._prompt(output).length,
+            "tokens_predicted": self._counts[index],
+            "tokens_evaluated": self._prompt(index).length,
         }
 
     def _last(self, output: Output, report: Report) -> Json:
         assert output.stop
-        body, prompt, cause = self._body, self._prompt(output), output.stop.cause
-        biases = self._run.request.bias
-        return self._head(output) | {
+        prompt, cause = self._prompt(output.index), output.stop.cause
+        return self._head(output.index) | {
             "stop": True,
             "model": self._model.name,
-            "generation_settings": body.options.settings(report.seed, body.text.logprobs)
-            | {
-                "stream": body.stream,
-                "timings_per_token": body.timings_per_token,
-                "logit_bias": [{"token": id, "bias": max(b, -100)} for id, b in biases.items()],
-            },
+            "generation_settings": {}
+            if output.index and self._are_settings_long
+            else self._settings,
             "prompt": self._model.vocabulary.decode(prompt.tokens) + prompt.healed,
             "has_new_line": output.index in self._with_newline,
             "truncated": cause == "context_full" or prompt.trimmed > 0,
@@ -180,10 +187,28 @@ class _Results:
             "sayso": report.as_json(),
         }
 
+    @cached_property
+    def _settings(self) -> Json:
+        body, biases = self._body, self._run.request.bias
+        return body.options.settings(self._run.job.seed, body.text.logprobs) | {
+            "stream": body.stream,
+            "timings_per_token": body.timings_per_token,
+            "logit_bias": [{"token": id, "bias": max(b, -100)} for id, b in biases.items()],
+        }
+
+    @cached_property
+    def _are_settings_long(self) -> bool:
+        """Too long to repeat for each choice."""
+        choices = len(self._run.request.prompts) * self._run.request.n
+        return len(to_json(self._settings)) * choices > limits.BODY_BYTES
+
     def _timings(self, output: Output, report: Report) -> Json:
         reused = self._run.job.reused[output.index // self._body.options.n]
         phases = {
-            "prompt": (self._prompt(output).length - reused, report.prompt_ms),
+            "prompt": (
+                min(self._prompt(output.index).length - reused, report.processed),
+                report.prompt_ms,
+            ),
             "predicted": (self._counts[output.index], report.generation_ms),
         }
         return {"cache_n": reused} | {
@@ -197,8 +222,8 @@ class _Results:
             )
         }
 
-    def _prompt(self, output: Output) -> Prompt:
-        return self._run.request.prompts[output.index // self._body.options.n]
+    def _prompt(self, index: int) -> Prompt:
+        return self._run.request.prompts[index // self._body.options.n]
 
     def _probabilities(self, tokens: Sequence[Token]) -> Json:
         if not self._body.text.logprobs:

@@ -85,7 +85,7 @@ class LlamaOptions(Options):
         "n_probs": "logprobs",
         "n_cmpl": "n",
     } | front_ends.ALIASES
-    unsupported = {"lora": ([],), "post_sampling_probs": (False,), "return_progress": (False,)}
+    unsupported = {"lora": ([],), "post_sampling_probs": (False,)}
     # SillyTavern's note of the size to which it has already cut the prompt.
     inert = frozenset({"truncation_length", "num_ctx", "oai_compat"})
 

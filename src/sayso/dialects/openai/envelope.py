@@ -5,8 +5,9 @@ from collections.abc import AsyncIterator, Callable, Iterable
 
 from pydantic import model_validator
 
-from sayso.api.fields import Fields
+from sayso.api.fields import Fields, Flat
 from sayso.dialects.openai.errors import error_event
+from sayso.dialects.pacing import Pacing
 from sayso.dialects.route import Json, Stream, event
 from sayso.engine.report import Report
 from sayso.engine.run import Output, Run
@@ -31,6 +32,7 @@ class Delivery(Fields):
     model: str | None = None
     stream: bool = False
     stream_options: StreamOptions | None = None
+    pacing: Flat[Pacing]
     return_token_ids: bool = False
     return_tokens_as_token_ids: bool = False
 
@@ -59,6 +61,7 @@ class Envelope:
         self, id: str, kind: str, model: LoadedModel, usage: Callable[[Report], Json] = usage
     ) -> None:
         self._usage = usage
+        self._is_chat = kind.startswith("chat")
         self._head = {
             "id": id,
             "object": kind,
@@ -81,8 +84,12 @@ class Envelope:
         """`render` turns an output into the choices of one chunk each."""
         counts = bool(delivery.stream_options and delivery.stream_options.include_usage)
         head = self._head | ({"usage": None} if counts else {})
+        blank: Json = {"delta": {}} if self._is_chat else {"text": ""}
+        blank |= {"index": 0, "logprobs": None, "finish_reason": None}
 
         async def frames() -> AsyncIterator[bytes]:
+            async for progress in delivery.pacing.progress(run):
+                yield event({**head, "choices": [blank], **progress})
             async for outputs in run.batches():
                 chunks = [{**head, "choices": [c]} for output in outputs for c in render(output)]
                 if report := outputs[-1].report:
@@ -90,4 +97,4 @@ class Envelope:
                     chunks += [{**head, "choices": [], "usage": self._usage(report)}] * counts
                 yield b"".join(map(event, chunks)) + (b"data: [DONE]\n\n" if report else b"")
 
-        return Stream(frames(), error_event)
+        return Stream(frames(), error_event, ping_seconds=delivery.pacing.sse_ping_interval)

@@ -1,14 +1,13 @@
 """/v1/responses"""
 
+from collections import deque
 from collections.abc import AsyncIterator
-from typing import Any
 
 from sayso.api.prepare import count_tokens, start
 from sayso.dialects.openai.responses.body import InputTokensBody, ResponsesBody
 from sayso.dialects.openai.responses.events import ResponseEvents
-from sayso.dialects.openai.responses.items import as_messages
-from sayso.dialects.openai.responses.store import Store
-from sayso.dialects.route import Call, Json, Stream, event, warnings_as_json
+from sayso.dialects.openai.responses.store import Store, as_history
+from sayso.dialects.route import Call, Document, Json, Stream, event, warnings_as_json
 
 __all__ = ["InputTokensBody", "Responses", "ResponsesBody"]
 
@@ -24,18 +23,35 @@ class Responses:
         events = ResponseEvents(body, model, call.replica)
 
         async def frames() -> AsyncIterator[bytes]:
+            yield _frame(events.status("created")) + _frame(events.status())
+            async for progress in body.pacing.progress(run):
+                yield _frame(events.status() | progress)
             async for outputs in run.batches():
                 chunk = b"".join(_frame(item) for output in outputs for item in events.add(output))
-                if outputs[-1].report and body.store:
-                    self._store.keep(events.response, history)
+                if outputs[-1].report:
+                    keep()
                 yield chunk
 
+        def keep() -> None:
+            if body.store:
+                self._store.keep(call.tenant, events.response, history)
+
+        def whole() -> Json:
+            for output in run:
+                deque(events.add(output), maxlen=0)
+            keep()
+            return events.response
+
         if body.stream:
-            return Stream(frames(), lambda error: _frame(events.fail(error)))
+            return Stream(
+                frames(),
+                lambda error: _frame(events.fail(error)),
+                # Not a comment: Codex times the gaps between events, and sees no comments.
+                keep_alive=lambda: _frame(events.status()),
+                ping_seconds=body.pacing.sse_ping_interval,
+            )
         await run.job.finished()
-        async for _ in frames():
-            pass
-        return events.response
+        return await call.offload(whole)
 
     async def count(self, call: Call, body: InputTokensBody) -> Json:
         """The number of tokens in the prompt that this request would get."""
@@ -46,20 +62,20 @@ class Responses:
             "input_tokens": await call.offload(lambda: count_tokens(model, generation)),
         } | warnings_as_json(generation.warnings)
 
-    async def retrieve(self, call: Call, body: None) -> Any:
+    async def retrieve(self, call: Call, body: None) -> Document:
         """Fetch a stored response."""
-        return self._store.response(call.path["id"])
+        return Document(self._store.response(call.tenant, call.path["id"]), "application/json")
 
     async def delete(self, call: Call, body: None) -> Json:
         """Forget a stored response."""
-        self._store.forget(call.path["id"])
+        self._store.forget(call.tenant, call.path["id"])
         return {"id": call.path["id"], "object": "response", "deleted": True}
 
     async def _history(self, call: Call, body: ResponsesBody) -> list[Json]:
-        # The store has no lock, so it is only used on the event loop.
-        earlier = self._store.history(body.previous_response_id)
-        items = self._store.resolved(body.input)
-        return [*earlier, *await call.offload(lambda: as_messages(items))]
+        earlier = self._store.history(call.tenant, body.previous_response_id)
+        referred = self._store.referred(call.tenant, body.input)
+        call.reserve(len(earlier) + sum(map(len, referred.values())))
+        return await call.offload(lambda: as_history(earlier, body.input, referred))
 
 
 def _frame(item: Json) -> bytes:

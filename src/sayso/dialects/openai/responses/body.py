@@ -15,6 +15,7 @@ from sayso.api.generation import Generation
 from sayso.dialects.openai.envelope import BOOKKEEPING
 from sayso.dialects.openai.responses.items import HostedItem, Items, ToolsItem
 from sayso.dialects.openai.responses.tools import HostedTool, Toolbox, ToolChoice, Tools, left_out
+from sayso.dialects.pacing import Pacing
 from sayso.dialects.route import Json
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
@@ -83,6 +84,7 @@ class ResponsesBody(Fields):
     metadata: dict[str, str] = {}
     store: bool = True
     stream: bool = False
+    pacing: Flat[Pacing]
     rendering: Flat[TemplateFields]
     options: Flat[Options]
 

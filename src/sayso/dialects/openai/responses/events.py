@@ -52,10 +52,10 @@ class ResponseEvents:
         self._open: Json | None = None
         self._reasoning_tokens = 0
 
+    def status(self, kind: str = "in_progress") -> Json:
+        return self._event(kind, response=self.response)
+
     def add(self, output: Output) -> Iterator[Json]:
-        if self._sequence_number < 0:
-            yield self._event("created", response=self.response)
-            yield self._event("in_progress", response=self.response)
         if output.reasoning:
             self._reasoning_tokens += len(output.tokens)
             yield from self._add_text("reasoning", output.reasoning, [])
@@ -74,14 +74,14 @@ class ResponseEvents:
                 "usage": self._usage(output.report),
                 "sayso": output.report.as_json(),
             }
-            yield self._event(status, response=self.response)
+            yield self.status(status)
 
     def fail(self, error: SaysoError) -> Json:
         self.response |= {
             "status": "failed",
             "error": {"code": "server_error", "message": str(error)},
         }
-        return self._event("failed", response=self.response)
+        return self.status("failed")
 
     def _add_call(self, call: ToolCall) -> Iterator[Json]:
         if call.name:

@@ -1,8 +1,9 @@
 """Recent responses, for `previous_response_id` and `item_reference` to refer to."""
 
-from collections import OrderedDict
+import threading
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic_core import from_json, to_json
 
@@ -24,61 +25,91 @@ class _Stored(NamedTuple):
         return sum(map(len, (self.response, self.history, *self.items.values())))
 
 
-class Store:
-    def __init__(self) -> None:
-        self._responses: OrderedDict[str, _Stored] = OrderedDict()
-        self._owners: dict[str, str] = {}  # each item's response
-        self._size = 0
+class _Shelf:
+    """One tenant's."""
 
-    def keep(self, response: Json, history: list[Json]) -> None:
+    def __init__(self) -> None:
+        self.responses: OrderedDict[str, _Stored] = OrderedDict()
+        self.size = 0
+        self._owners: dict[str, str] = {}  # each item's response
+
+    def add(self, id: str, stored: _Stored) -> None:
+        self.responses[id] = stored
+        self._owners |= dict.fromkeys(stored.items, id)
+        self.size += stored.size
+
+    def remove(self, id: str) -> None:
+        stored = self.find(id, "id")
+        del self.responses[id]
+        self.size -= stored.size
+        for item in stored.items:
+            del self._owners[item]
+
+    def item(self, id: str, param: str) -> bytes:
+        if id not in self._owners:
+            raise _missing("item", id, param)
+        return self.find(self._owners[id], param).items[id]
+
+    def find(self, id: str, param: str) -> _Stored:
+        if id not in self.responses:
+            raise _missing("response", id, param)
+        self.responses.move_to_end(id)
+        return self.responses[id]
+
+
+class Store:
+    """A tenant sees only its own, and the one that has most is the first to lose some."""
+
+    def __init__(self) -> None:
+        self._shelves: dict[int, _Shelf] = defaultdict(_Shelf)
+        self._lock = threading.Lock()
+
+    def keep(self, tenant: int, response: Json, history: list[Json]) -> None:
         output = response["output"]
         answer = as_messages(Output.read({"items": output}).items)
         items = {item["id"]: to_json(item) for item in output}
         stored = _Stored(to_json(response), to_json(history + answer), items)
-        self._responses[response["id"]] = stored
-        self._owners |= dict.fromkeys(items, response["id"])
-        self._size += stored.size
-        while self._size > limits.STORED_RESPONSE_BYTES:
-            self.forget(next(iter(self._responses)))
+        with self._lock:
+            self._shelves[tenant].add(response["id"], stored)
+            shelves = self._shelves.values()
+            while sum(shelf.size for shelf in shelves) > limits.STORED_RESPONSE_BYTES:
+                fullest = max(shelves, key=lambda shelf: shelf.size)
+                fullest.remove(next(iter(fullest.responses)))
 
-    def forget(self, id: str) -> None:
-        stored = self._find(id, "id")
-        del self._responses[id]
-        self._size -= stored.size
-        for item in stored.items:
-            del self._owners[item]
+    def forget(self, tenant: int, id: str) -> None:
+        with self._lock:
+            self._shelves[tenant].remove(id)
 
-    def response(self, id: str) -> Any:
-        return from_json(self._find(id, "id").response)
+    def response(self, tenant: int, id: str) -> bytes:
+        with self._lock:
+            return self._shelves[tenant].find(id, "id").response
 
-    def history(self, id: str | None) -> Any:
+    def history(self, tenant: int, id: str | None) -> bytes:
         """The messages up to the end of a response."""
-        return [] if id is None else from_json(self._find(id, "previous_response_id").history)
+        if id is None:
+            return b"[]"
+        with self._lock:
+            return self._shelves[tenant].find(id, "previous_response_id").history
 
-    def resolved(self, items: Sequence[Item]) -> list[Item]:
-        """With each reference replaced by its item."""
-        found, size = list(items), 0
-        for number, item in enumerate(items):
-            if isinstance(item, ItemReference):
-                data = self._item(item.id, f"input[{number}].id")
-                if (size := size + len(data)) > limits.BODY_BYTES:
-                    raise RequestError(
-                        f"input refers to more than the limit of {limits.BODY_BYTES} bytes.",
-                        "input",
-                    )
-                [found[number]] = Output.read({"items": [from_json(data)]}).items
+    def referred(self, tenant: int, items: Sequence[Item]) -> dict[int, bytes]:
+        """The item for each reference, by its number."""
+        with self._lock:
+            found = {
+                number: self._shelves[tenant].item(item.id, f"input[{number}].id")
+                for number, item in enumerate(items)
+                if isinstance(item, ItemReference)
+            }
+        if sum(map(len, found.values())) > limits.BODY_BYTES:
+            message = f"input refers to more than the limit of {limits.BODY_BYTES} bytes."
+            raise RequestError(message, "input")
         return found
 
-    def _item(self, id: str, param: str) -> bytes:
-        if id not in self._owners:
-            raise _missing("item", id, param)
-        return self._find(self._owners[id], param).items[id]
 
-    def _find(self, id: str, param: str) -> _Stored:
-        if id not in self._responses:
-            raise _missing("response", id, param)
-        self._responses.move_to_end(id)
-        return self._responses[id]
+def as_history(earlier: bytes, items: Sequence[Item], referred: dict[int, bytes]) -> list[Json]:
+    resolved = list(items)
+    for number, data in referred.items():
+        [resolved[number]] = Output.read({"items": [from_json(data)]}).items
+    return [*from_json(earlier), *as_messages(resolved)]
 
 
 def _missing(kind: str, id: str, param: str) -> RequestError:

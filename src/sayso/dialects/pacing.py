@@ -1,0 +1,26 @@
+"""What a stream sends while it has no text, under llama-server's names."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from pydantic import Field
+
+from sayso.api.fields import Fields
+from sayso.dialects.route import Json
+from sayso.engine.run import Run
+
+
+class Pacing(Fields):
+    return_progress: bool = Field(
+        default=False, description="In a stream, send `prompt_progress` while the prompt is read."
+    )
+    sse_ping_interval: Annotated[int, Field(ge=-1, lt=2**31)] | None = Field(
+        default=None, description="The seconds of silence before a keep-alive; -1 for none."
+    )
+
+    async def progress(self, run: Run) -> AsyncIterator[Json]:
+        """Each is to be added to a chunk that has no text."""
+        if self.return_progress:
+            async for total, reused, known, ms in run.job.prefill():
+                figures = {"total": total, "cache": reused, "processed": known, "time_ms": int(ms)}
+                yield {"prompt_progress": figures}
