@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-import sayso._kernels as kernels
+from sayso._kernels import MAX_DRAFTS, PAGE_TOKENS
+from sayso._kernels import Feed as ProgramFeed
 from sayso.cache.cache import PrefixCache
 from sayso.cache.layout import Layout
 from sayso.cache.sequence import SequenceCache
@@ -18,7 +19,7 @@ MAX_SEQUENCES = 64
 
 
 def cache_layout(graph: Graph) -> Layout:
-    return Layout(*graph.program.cache_layout(), page_tokens=kernels.PAGE_TOKENS)
+    return Layout(*graph.program.cache_layout(), page_tokens=PAGE_TOKENS)
 
 
 def max_rows(graph: Graph) -> int:
@@ -49,7 +50,7 @@ class NativeRuntime:
             max_logits=_MAX_LOGITS,
             max_sequences=MAX_SEQUENCES,
             exact=True,
-            max_drafts=kernels.MAX_DRAFTS if self._has_state else _MAX_LOGITS,
+            max_drafts=MAX_DRAFTS if self._has_state else _MAX_LOGITS,
             causal=graph.causal,
             cost_doubles_at=1500 if layout.page_blocks or layout.window_blocks else math.inf,
         )
@@ -72,7 +73,7 @@ class NativeRuntime:
             blocks = sequence.blocks
             where = blocks.pages, blocks.window, blocks.window_start, blocks.state
             batch.append(
-                kernels.Feed(tokens, start, count, wants_states, drafts, *where, checkpoints)
+                ProgramFeed(tokens, start, count, wants_states, drafts, *where, checkpoints)
             )
             if drafts and self._has_state:
                 self._drafts[sequence] = number, sequence.length - drafts
