@@ -146,6 +146,53 @@ def test_a_cached_model_loads_silently_and_a_new_revision_is_fetched(hub, capfd)
     assert hub.downloads == ["config.json"]
 
 
+@pytest.mark.parametrize(
+    ("published", "chosen"),
+    [
+        ("Q2_K Q4_0 Q4_K_S Q8_0", "Q4_K_S"),
+        ("Q3_K_M Q5_K_M f16", "Q5_K_M"),
+        ("IQ1_M Q8_0 BF16", "Q8_0"),
+        ("UD-Q4_K_XL UD-Q2_K_XL", "UD-Q4_K_XL"),
+        ("F32 MXFP4", "MXFP4"),
+    ],
+)
+def test_without_the_usual_quantization_the_nearest_is_taken_and_named(
+    hub, caplog, published, chosen
+):
+    hub.publish(*(f"Tiny-8B-{tag}.gguf" for tag in published.split()))
+
+    assert fetch(REPOSITORY, None).name == f"Tiny-8B-{chosen}.gguf"
+    assert f"taking the nearest: Tiny-8B-{chosen}." in caplog.text
+
+
+@pytest.mark.parametrize(
+    "side",
+    ["imatrix", "imatrix_x", "Tiny.imatrix", "mmproj-Q4_K_M", "mtp-T-Q4_K_M", "MTP/T-Q4_K_M"],
+)
+def test_a_side_file_is_never_taken_for_the_model(hub, side):
+    hub.publish(f"{side}.gguf", "Tiny-MTP-imatrix-Q8_0.gguf")
+
+    assert fetch(REPOSITORY, None).name == "Tiny-MTP-imatrix-Q8_0.gguf"
+
+
+def test_a_file_in_a_folder_can_be_named_by_its_first_part(hub):
+    parts = [f"split/Tiny-q8_0-0000{number}-of-00002.gguf" for number in (1, 2)]
+    hub.publish(*parts, "Tiny-q8_0.gguf")
+    fetch(REPOSITORY, parts[0])
+
+    assert sorted(hub.downloads) == parts
+
+
+@pytest.mark.parametrize("failure", [(401, ""), (401, "RepoNotFound"), (403, "GatedRepo")])
+def test_the_cache_serves_when_the_hub_refuses(hub, caplog, failure):
+    hub.publish("Tiny-Q4_K_M.gguf")
+    path = fetch(REPOSITORY, None)
+    hub.failure = failure
+
+    assert fetch(REPOSITORY, None) == path
+    assert "Using the cached copy" in caplog.text
+
+
 def test_the_cache_serves_while_the_hub_is_down(hub):
     hub.publish("Tiny-Q4_K_M.gguf", "Tiny-Q8_0.gguf")
     path = fetch(REPOSITORY, "Q8_0")
@@ -160,7 +207,6 @@ def test_the_cache_serves_while_the_hub_is_down(hub):
     ("model", "failure", "message"),
     [
         (f"{REPOSITORY}:Q2_K", None, "no Q2_K file.*Tiny-Q4_0, Tiny-Q8_0"),
-        (REPOSITORY, None, "no Q4_K_M file"),
         ("owner/other", None, "no such model on the hub"),
         (REPOSITORY, (403, "GatedRepo"), "is gated"),
     ],

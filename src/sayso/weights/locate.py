@@ -11,7 +11,7 @@ from sayso.weights.folder import read_folder, read_tensors
 from sayso.weights.gguf import PART_NAME, read_gguf
 from sayso.weights.rwkv_file import is_rwkv, rwkv_checkpoint
 
-_HUB_ID = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(:(?P<quantization>[\w.-]+))?")
+_HUB_ID = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(:(?P<quantization>[\w./-]+))?")
 
 
 class Located(NamedTuple):
