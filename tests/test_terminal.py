@@ -5,6 +5,7 @@ import os
 import pty
 import select
 import subprocess
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 from sayso.cli import app
 from sayso.cli.terminal import inert
 from sayso.models.graph import Graph
+from tests.models import families
 from tests.support.command import SAYSO
 from tests.support.data import QUESTION
 
@@ -73,6 +75,26 @@ def test_a_chat_in_a_terminal_remembers_and_can_be_interrupted(smollm_folder):
             assert chat.wait(30) == 0
         finally:
             chat.kill()
+
+
+def test_run_shows_a_slow_load_in_a_terminal(tiny_folder):
+    ours, theirs = pty.openpty()
+    script = "from sayso import cli, loading; loading.load._PROGRESS_SECONDS = 0; cli.main()"
+    command = [sys.executable, "-c", script, "run", tiny_folder, "a", "-n", "1"]
+    subprocess.run(command, stdin=theirs, stdout=subprocess.PIPE, stderr=theirs, check=True)
+
+    assert select.select([ours], [], [], 0)[0] and b"Loading tiny: " in os.read(ours, 4096)
+
+
+def test_run_follows_the_models_advice_and_inspect_shows_it(tmp_path):
+    folder = families.write_folder(tmp_path / "advised", "llama")
+    (folder / "generation_config.json").write_text('{"temperature": 5, "top_k": 1}')
+
+    def reply(*flags):
+        return sayso("run", folder, "a", "-n", 16, "--seed", 1, *flags, input=b"").stdout
+
+    assert reply() == reply("--temp", 0) != reply("--temp", 5, "--sampling-defaults", "standard")
+    assert "recommends temperature 5.0, top_k 1" in sayso("inspect", folder).stdout
 
 
 def test_a_models_text_cannot_steer_the_terminal():

@@ -133,7 +133,7 @@ def test_a_chat_template_can_be_replaced_by_a_file_saved_on_windows(folder, tmp_
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"context_size": 2048}, "from 2 to 1024"),
+        ({"context_size": 1}, "must be from 2 to"),
         ({"threads": 0}, "threads"),
         ({"quantize": "q4"}, "quantize"),
         ({"kv_memory": 1000}, "KV memory"),

@@ -106,6 +106,13 @@ def test_template_properties_and_embedding(http, model):
     assert embedded["embedding"] == model.embed("A fox").tolist()
 
 
+def test_a_chats_tokens_can_be_counted_beforehand(http):
+    body = {"messages": QUESTION, "max_tokens": 1}
+    counted = ok(http.post("/v1/chat/completions/input_tokens", json=body))["input_tokens"]
+
+    assert counted == ok(http.post("/v1/chat/completions", json=body))["usage"]["prompt_tokens"]
+
+
 def test_slots_show_counts_and_no_text(quick_http, quick):
     with gated(quick) as gate, httpx2.Client(base_url=quick_http.base_url) as other:
         request = other.build_request(

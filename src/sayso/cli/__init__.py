@@ -4,22 +4,31 @@ import sys
 
 import typer
 
+from sayso.cli import options
 from sayso.cli.check import check
 from sayso.cli.cluster import cluster
+from sayso.cli.help import GroupedCommand
 from sayso.cli.inspect import inspect
+from sayso.cli.launch import ServerCommand
 from sayso.cli.run import run
 from sayso.cli.serve import serve
 from sayso.errors import SaysoError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 # Every flag can also be set in the environment: --context-size as SAYSO_CONTEXT_SIZE.
-command = app.command(context_settings={"auto_envvar_prefix": "SAYSO"})
-for function in (serve, run, inspect, check, cluster):
-    command(function)
+_SETTINGS = {"auto_envvar_prefix": "SAYSO", "help_option_names": ["--help", "-h"]}
+for function, kind in (
+    (serve, ServerCommand),
+    (run, GroupedCommand),
+    (inspect, GroupedCommand),
+    (check, None),
+    (cluster, ServerCommand),
+):
+    app.command(cls=kind, context_settings=_SETTINGS)(function)
 
 
 @app.callback()
-def _about() -> None:
+def _about(version: options.Version = False) -> None:
     """An LLM inference server that does what the request says, and says what it did."""
 
 

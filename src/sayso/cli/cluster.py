@@ -4,13 +4,15 @@ import logging
 import os
 import signal
 import threading
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from sayso.cli import options
+from sayso.cli.launch import launch_of
 from sayso.cluster.settings import ClusterSettings
 from sayso.errors import SaysoError
 from sayso.loading.inspection import inspect_model
@@ -21,20 +23,25 @@ from sayso.server.logs import start_logging
 _log = logging.getLogger("sayso")
 
 
+_Cluster = partial(Option, rich_help_panel="Cluster")
+
+
 def cluster(
-    model: Annotated[str, Argument(metavar="[MODEL]", help=options.MODEL_HELP)] = DEFAULT_MODEL,
-    replicas: Annotated[int, Option(min=1)] = 1,
+    context: Context,
+    named: Annotated[str | None, Argument(metavar="[MODEL]", help=options.MODEL_HELP)] = None,
+    replicas: Annotated[int, _Cluster(min=1, metavar="N", help="Copies of the model. [1]")] = 1,
     max_replicas: Annotated[
-        int | None, Option(min=1, help="Let Ray add replicas under load, up to this many.")
+        int | None, _Cluster(min=1, metavar="N", help="Let Ray add replicas under load, up to N.")
     ] = None,
     address: Annotated[
-        str | None,
-        Option(help="A Ray cluster to join: host:port or auto.", show_default="start a local one"),
+        str | None, _Cluster(metavar="HOST:PORT|auto", help="A Ray to join. [start a local one]")
     ] = None,
     threads: Annotated[
-        int | None, Option("--threads", "-t", help="For each replica.", show_default="a fair share")
+        int | None, _Cluster("--threads", "-t", metavar="N", help="For each one. [a fair share]")
     ] = None,
-    alias: Annotated[str | None, Option("--alias", "-a", help="The model's name.")] = None,
+    alias: Annotated[
+        str | None, _Cluster("--alias", "-a", metavar="NAMES", help="The model's, with commas.")
+    ] = None,
     host: options.Host = "127.0.0.1",
     port: options.Port = 8000,
     context_size: options.ContextSize = None,
@@ -53,6 +60,9 @@ def cluster(
     api_key: options.ApiKey = None,
     api_key_file: options.ApiKeyFile = None,
     allow_origin: options.AllowOrigin = None,
+    sampling_defaults: options.SamplingDefaults = "standard",
+    config: options.Config = None,
+    model: Annotated[str, Option("--model", "-m", hidden=True)] = DEFAULT_MODEL,
 ) -> None:
     """Serve replicas of a model on Ray Serve. A file must be at the same path on every machine."""
     if not find_spec("ray"):
@@ -60,6 +70,8 @@ def cluster(
     if max_replicas and max_replicas < replicas:
         raise SaysoError("--max-replicas is less than --replicas.")
     start_logging("text")
+    launch, model = launch_of(context), named or model
+    launch.log_ignored()
     settings = ClusterSettings.read(
         {
             "model": str(Path(model).absolute()) if Path(model).exists() else model,
@@ -72,7 +84,7 @@ def cluster(
             "memory": memory,
             "kv_memory": kv_memory,
             "tokenizer": tokenizer and tokenizer.absolute(),
-            "chat_template": chat_template and chat_template.absolute(),
+            "chat_template": chat_template and Path(chat_template).absolute(),
             "chat_template_kwargs": options.read_variables(chat_template_kwargs),
             "reasoning": reasoning,
             "reasoning_budget": reasoning_budget,
@@ -80,6 +92,8 @@ def cluster(
             "speculation": speculation,
             "token_healing": token_healing,
             "smartcontext": smartcontext,
+            "sampling_defaults": sampling_defaults,
+            "request_defaults": launch.request_defaults,
             "host": host,
             "api_keys": options.read_keys(api_key, api_key_file),
             "allowed_origins": options.read_origins(allow_origin),

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
@@ -20,6 +20,8 @@ def inspect(
     quantize: options.Quantize = "q8_0",
     memory: options.Memory = None,
     kv_memory: options.KvMemory = None,
+    runtime: options.Runtime = "auto",
+    gpu_layers: options.GpuLayers = 0,
     tokenizer: options.Tokenizer = None,
     chat_template: options.ChatTemplate = None,
     as_json: Annotated[
@@ -33,7 +35,9 @@ def inspect(
         memory=memory,
         kv_memory=kv_memory,
         tokenizer=tokenizer,
-        chat_template=chat_template,
+        chat_template=options.read_template(chat_template),
+        runtime=runtime,
+        gpu_layers=gpu_layers,
     )
     found = inspect_model(model, settings)
     if as_json:
@@ -61,6 +65,7 @@ def _lines(found: Inspection) -> dict[str, str]:
         "Context": f"{needs.context_size} tokens{trained}" if needs.context_size else "no limit",
         "Template": _template(needs.chat_template),
         **_format(needs.chat_format),
+        "Sampling": _sampling(found.recommended_sampling),
         **_memory(found),
     }
 
@@ -75,6 +80,11 @@ def _memory(found: Inspection) -> dict[str, str]:
     )
     words = f"{in_words(least)}, with {in_words(found.weight_bytes)} of weights{cache}"
     return {"Memory": words + f"; up to {in_words(most)} as the cache fills" * (most > least)}
+
+
+def _sampling(recommended: dict[str, Any]) -> str:
+    listed = ", ".join(f"{name} {value}" for name, value in recommended.items())
+    return f"recommends {listed}" if listed else "recommends none"
 
 
 def _template(source: str | None) -> str:

@@ -1,5 +1,6 @@
 """The flags that several commands have. Other servers' names for them work too."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,13 +8,20 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 from pydantic_core import from_json
 from typer import BadParameter, Option
 
+from sayso.cli.help import show_peer_flags, show_version
 from sayso.errors import SaysoError
+from sayso.loading.settings import SamplingChoice
 from sayso.server.settings import as_url
 
-MODEL_HELP = "A GGUF file, a folder of safetensors, or a hub id (owner/name[:QUANTIZATION])."
+MODEL_HELP = "A GGUF file, a folder of safetensors, or a hub id (owner/name[:Q8_0])."
 OPEN_TO_ALL = "Anyone who can reach %s may use this server: set --api-key."
 
 _LAYER_WORDS = {"all": -1, "auto": -1}
+_CHATML = (
+    "{% for message in messages %}"
+    "{{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}"
+    "{% endfor %}{{ '<|im_start|>assistant\\n' if add_generation_prompt }}"
+)
 
 
 def _size(text: str) -> int:
@@ -30,131 +38,160 @@ def _layers(text: str | int) -> int:
         raise BadParameter(f"{text!r} is not a number, all or auto.") from None
 
 
+_Model, _Resources, _Replies, _Server = (
+    partial(Option, rich_help_panel=group) for group in ("Model", "Resources", "Replies", "Server")
+)
+
+Alias = Annotated[
+    list[str] | None,
+    _Model("--alias", "-a", metavar="NAMES", help="Its names, with commas. Once for each model."),
+]
 ContextSize = Annotated[
     int | None,
-    Option(
-        "--context-size",
-        "-c",
-        "--ctx-size",
-        "--contextsize",
-        help="Tokens in a prompt and its reply.",
-        show_default="the model's, at most 32768",
+    _Model(
+        *("--context-size", "-c", "--ctx-size", "--contextsize"),
+        metavar="N",
+        help="Tokens in a prompt and its reply. 0: the model's.",
     ),
 ]
-Threads = Annotated[int | None, Option("--threads", "-t", show_default="one per core")]
 Quantize = Annotated[
     Literal["q8_0", "none"],
-    Option(case_sensitive=False, help="What to do with safetensors. GGUF is run as it is."),
+    _Model(case_sensitive=False, metavar="q8_0|none", help="What to do with safetensors. [q8_0]"),
+]
+Tokenizer = Annotated[
+    Path | None, _Model(metavar="FILE", help="A tokenizer.json, or an RWKV World vocabulary.")
+]
+ChatTemplate = Annotated[
+    str | None,
+    _Model(
+        *("--chat-template", "--chat-template-file"),
+        metavar="FILE",
+        help="Jinja to use instead of the model's template.",
+    ),
+]
+Pooling = Annotated[
+    Literal["mean", "cls", "last"] | None,
+    _Model(case_sensitive=False, metavar="mean|cls|last", help="For embeddings. [the model's]"),
+]
+
+Threads = Annotated[
+    int | None, _Resources("--threads", "-t", metavar="N", help="Threads. [one for each core]")
 ]
 Memory = Annotated[
     int | None,
-    Option(
-        parser=_size,
-        metavar="SIZE",
-        help="The most that the whole process may take, such as 16GB.",
-        show_default="what the machine has free",
-    ),
+    _Resources(parser=_size, metavar="SIZE", help="For the process, such as 16GB. [what is free]"),
 ]
 KvMemory = Annotated[
     int | None,
-    Option(
-        parser=_size,
-        metavar="SIZE",
-        help="The most that each model's cache may take, such as 512MiB.",
-        show_default="2GiB, or one full context if that is more",
-    ),
+    _Resources(parser=_size, metavar="SIZE", help="For each model's cache. [2GiB, or one context]"),
+]
+Parallel = Annotated[
+    int | None, _Resources("--parallel", "-np", metavar="N", help="Choices that run at once. [64]")
 ]
 Runtime = Annotated[
     Literal["auto", "native", "llamacpp"],
-    Option(case_sensitive=False, help="auto takes native wherever it can run the model."),
+    _Resources(case_sensitive=False, metavar="NAME", help="native, llamacpp or auto. [auto]"),
 ]
 GpuLayers = Annotated[
     int,
-    Option(
-        "--gpu-layers",
-        "-ngl",
-        "--n-gpu-layers",
-        "--gpulayers",
+    _Resources(
+        *("--gpu-layers", "-ngl", "--n-gpu-layers", "--gpulayers"),
         parser=_layers,
         metavar="N|all",
         help="Layers to put on a GPU, through libllama.",
     ),
 ]
-Tokenizer = Annotated[
-    Path | None,
-    Option(help="A tokenizer.json or RWKV World vocabulary to use instead of the model's."),
-]
-ChatTemplate = Annotated[
-    Path | None,
-    Option(
-        "--chat-template",
-        "--chat-template-file",
-        help="A Jinja file to use instead of the model's template.",
+Speculation = Annotated[bool, _Resources(help="Draft no tokens. Replies are the same either way.")]
+
+SamplingDefaults = Annotated[
+    SamplingChoice,
+    _Replies(
+        case_sensitive=False, metavar="WHOSE", help="standard, or model for what it recommends."
     ),
 ]
 ChatTemplateKwargs = Annotated[
     str | None,
-    Option(
-        "--chat-template-kwargs",
-        "--default-chat-template-kwargs",
+    _Replies(
+        *("--chat-template-kwargs", "--default-chat-template-kwargs"),
         metavar="JSON",
-        help="An object of variables for the chat template. A request's own take precedence.",
+        help="Variables for the chat template.",
     ),
 ]
 Reasoning = Annotated[
     Literal["on", "off", "auto"],
-    Option(
-        "--reasoning",
-        "-rea",
+    _Replies(
+        *("--reasoning", "-rea"),
         case_sensitive=False,
-        help="Whether the model reasons, unless a request says. auto leaves it to the template.",
+        metavar="on|off|auto",
+        help="Whether the model reasons. [auto: its template]",
     ),
 ]
 ReasoningBudget = Annotated[
-    int,
-    Option(
-        min=-1,
-        metavar="N",
-        help="Close the reasoning after this many tokens, unless a request says. -1: never.",
-    ),
+    int, _Replies(min=-1, metavar="N", help="Close the reasoning after N tokens. [-1: never]")
 ]
-PrefillAssistant = Annotated[
-    bool, Option(help="Continue a chat's final assistant message, instead of starting a new turn.")
-]
-Speculation = Annotated[
-    bool, Option(help="Check guesses at the next tokens in the same step. Replies do not change.")
-]
+PrefillAssistant = Annotated[bool, _Replies(help="Continue a chat's final assistant message.")]
 TokenHealing = Annotated[
-    bool, Option("--token-healing", help="Heal prompts unless a request says otherwise.")
+    bool, _Replies("--token-healing", help="Heal prompts, unless a request says otherwise.")
 ]
 SmartContext = Annotated[
-    bool,
-    Option("--smartcontext", help="Trim in large steps, so that a long chat keeps its cache."),
-]
-Parallel = Annotated[
-    int | None,
-    Option("--parallel", "-np", help="Choices that run at once.", show_default="up to 64"),
+    bool, _Replies("--smartcontext", help="Trim in large steps, so a long chat keeps its cache.")
 ]
 
-Host = Annotated[str, Option(help="The address to listen on.")]
-Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
+Host = Annotated[str, _Server(metavar="ADDRESS", help="Where to listen. [127.0.0.1]")]
+Port = Annotated[int, _Server(min=0, max=65535, metavar="N", help="0 takes any free one. [8000]")]
 ApiKey = Annotated[
     list[str] | None,
-    Option("--api-key", "--password", help="A key that clients must send; several with commas."),
+    _Server("--api-key", "--password", metavar="KEYS", help="What clients must send, with commas."),
 ]
-ApiKeyFile = Annotated[Path | None, Option(help="A file of such keys, one on each line.")]
+ApiKeyFile = Annotated[
+    Path | None, _Server(metavar="FILE", help="A key on each line. # starts a line of comment.")
+]
 AllowOrigin = Annotated[
     list[str] | None,
-    Option(help="A site whose pages may use the server, or *. Those on localhost always may."),
+    _Server(metavar="SITE", help="Whose pages may call, beside localhost's; or *."),
 ]
 MaxRequests = Annotated[
-    int, Option(min=1, help="Requests that may run or wait. Further ones get a 429.")
+    int, _Server(min=1, metavar="N", help="That may run or wait. Further ones get a 429.")
 ]
-LogFormat = Annotated[Literal["text", "json"], Option(case_sensitive=False)]
+WebUi = Annotated[bool, _Server(help="Leave out the playground.")]
+LogFormat = Annotated[
+    Literal["text", "json"],
+    _Server(case_sensitive=False, metavar="text|json", help="One line for each request. [text]"),
+]
+ControllerAddress = Annotated[
+    str | None, _Server(metavar="URL", help="A FastChat controller with which to register.")
+]
+WorkerAddress = Annotated[str | None, _Server(metavar="URL", help="Where FastChat reaches us.")]
+
+_Action = partial(Option, is_eager=True, allow_from_autoenv=False)
+Config = Annotated[
+    Path | None, Option(metavar="FILE", help="TOML with these names. Also variables: SAYSO_PORT.")
+]
+PeerHelp = Annotated[
+    bool,
+    _Action(
+        "--help-peers", callback=show_peer_flags, help="List --temp, -n and other servers' flags."
+    ),
+]
+Version = Annotated[bool, _Action("--version", callback=show_version, help="Show the version.")]
 
 
 def split_commas(values: list[str] | None) -> list[str]:
     return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+
+
+def read_template(given: str | None) -> Path | str | None:
+    """A file, or as llama-server has it, the Jinja itself or a format's name."""
+    if given is None or "{{" in given or "{%" in given:
+        return given
+    if given.replace("-", "").isalnum() and not Path(given).exists():
+        if given == "chatml":
+            return _CHATML
+        raise SaysoError(
+            f"There is no file {given}, and of llama-server's built-in templates sayso has only "
+            "chatml. Leave out --chat-template to use the model's own."
+        )
+    return Path(given)
 
 
 def read_variables(text: str | None) -> dict[str, Any]:
@@ -179,7 +216,7 @@ def read_keys(given: list[str] | None, file: Path | None) -> tuple[str, ...]:
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or "it is not UTF-8"
             raise SaysoError(f"Cannot read the keys in {file}: {cause}.") from error
-        if not (listed := [line.strip() for line in lines if line.strip()]):
+        if not (listed := [k for line in lines if (k := line.strip()) and k[0] != "#"]):
             raise SaysoError(f"{file} has no keys.")
         keys += listed
     return tuple(keys)

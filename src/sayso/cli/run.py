@@ -1,7 +1,10 @@
 """sayso run"""
 
 import contextlib
+import logging
 import sys
+from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +21,8 @@ from sayso.errors import RequestError, SaysoError
 from sayso.loading.load import DEFAULT_MODEL, LoadSettings, load_model
 
 _KEYS = "Ctrl-C stops a reply, /clear starts a new chat, and /exit or Ctrl-D leaves."
+_USUAL_TEMPERATURE = 0.7
+_Reply = partial(Option, rich_help_panel="Replies")
 
 
 def run(
@@ -27,12 +32,16 @@ def run(
     prompt: Annotated[
         str | None, Argument(metavar="[PROMPT]", help="Answer this, and exit. Piped text follows.")
     ] = None,
-    system: Annotated[str | None, Option(help="A system prompt.")] = None,
-    temperature: Annotated[float, Option("--temperature", "--temp")] = 0.7,
-    seed: Annotated[int | None, Option(show_default="random")] = None,
-    max_tokens: Annotated[
-        int | None, Option("--max-tokens", "-n", show_default="until the context is full")
+    system: Annotated[str | None, _Reply(metavar="TEXT", help="A system prompt.")] = None,
+    temperature: Annotated[
+        float | None,
+        _Reply("--temperature", "--temp", metavar="X", help="0 is greedy. [the model's, or 0.7]"),
     ] = None,
+    seed: Annotated[int | None, _Reply(metavar="N", help="For the same reply again.")] = None,
+    max_tokens: Annotated[
+        int | None, _Reply("--max-tokens", "-n", metavar="N", help="[until the context is full]")
+    ] = None,
+    sampling_defaults: options.SamplingDefaults = "model",
     context_size: options.ContextSize = None,
     threads: options.Threads = None,
     quantize: options.Quantize = "q8_0",
@@ -58,15 +67,19 @@ def run(
         runtime=runtime,
         gpu_layers=gpu_layers,
         tokenizer=tokenizer,
-        chat_template=chat_template,
+        chat_template=options.read_template(chat_template),
         chat_template_kwargs=options.read_variables(chat_template_kwargs),
         reasoning=reasoning,
         reasoning_budget=reasoning_budget,
         smartcontext=True,
+        sampling_defaults=sampling_defaults,
     )
-    loaded = load_model(model or DEFAULT_MODEL, settings)
+    with _showing_the_log():
+        loaded = load_model(model or DEFAULT_MODEL, settings)
     with Model(loaded) as ready:
-        fields = {"temperature": temperature, "seed": seed, "max_tokens": max_tokens}
+        asked = {"temperature": temperature, "seed": seed, "max_tokens": max_tokens}
+        fields = {"temperature": _USUAL_TEMPERATURE, **loaded.request_defaults}
+        fields |= {name: value for name, value in asked.items() if value is not None}
         chat = _Chat(
             ready, loaded.engine, system, fields, has_template=loaded.chat.source is not None
         )
@@ -75,6 +88,25 @@ def run(
             _converse(chat)
         else:
             chat.answer(question)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _note(record.getMessage())
+
+
+@contextlib.contextmanager
+def _showing_the_log() -> Iterator[None]:
+    """Warnings always, and progress where someone is watching."""
+    log, notes = logging.getLogger("sayso"), _Notes()
+    level = log.level
+    log.setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
+    log.addHandler(notes)
+    try:
+        yield
+    finally:
+        log.removeHandler(notes)
+        log.setLevel(level)
 
 
 def _may_be_a_file(text: str) -> bool:

@@ -2,13 +2,15 @@
 
 import gc
 import logging
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import sayso.limits as limits
 from sayso.cli import options
+from sayso.cli.launch import launch_of
 from sayso.errors import SaysoError
 from sayso.loading.load import DEFAULT_MODEL, LoadSettings, load_models
 from sayso.server.app import create_app
@@ -20,56 +22,67 @@ _log = logging.getLogger("sayso")
 
 
 def serve(
+    context: Context,
     models: Annotated[
-        list[str] | None,
-        Argument(metavar="[MODEL]...", help=options.MODEL_HELP, show_default=DEFAULT_MODEL),
+        list[str] | None, Argument(metavar="[MODEL]...", help=options.MODEL_HELP)
     ] = None,
-    model: Annotated[
-        str | None, Option("--model", "-m", "--hf-repo", "-hf", help="Another way to give MODEL.")
-    ] = None,
-    alias: Annotated[
-        list[str] | None, Option("--alias", "-a", help="The name of each model, in replies.")
-    ] = None,
+    alias: options.Alias = None,
+    context_size: options.ContextSize = None,
+    quantize: options.Quantize = "q8_0",
+    tokenizer: options.Tokenizer = None,
+    chat_template: options.ChatTemplate = None,
+    pooling: options.Pooling = None,
     host: options.Host = "127.0.0.1",
     port: options.Port = 8000,
-    context_size: options.ContextSize = None,
+    api_key: options.ApiKey = None,
+    api_key_file: options.ApiKeyFile = None,
+    allow_origin: options.AllowOrigin = None,
+    max_requests: options.MaxRequests = limits.REQUESTS,
+    webui: options.WebUi = True,
+    log_format: options.LogFormat = "text",
+    controller_address: options.ControllerAddress = None,
+    worker_address: options.WorkerAddress = None,
     threads: options.Threads = None,
-    quantize: options.Quantize = "q8_0",
     memory: options.Memory = None,
     kv_memory: options.KvMemory = None,
     parallel: options.Parallel = None,
     runtime: options.Runtime = "auto",
     gpu_layers: options.GpuLayers = 0,
-    tokenizer: options.Tokenizer = None,
-    chat_template: options.ChatTemplate = None,
+    speculation: options.Speculation = True,
+    sampling_defaults: options.SamplingDefaults = "standard",
     chat_template_kwargs: options.ChatTemplateKwargs = None,
     reasoning: options.Reasoning = "auto",
     reasoning_budget: options.ReasoningBudget = -1,
     prefill_assistant: options.PrefillAssistant = False,
-    speculation: options.Speculation = True,
     token_healing: options.TokenHealing = False,
     smartcontext: options.SmartContext = False,
-    api_key: options.ApiKey = None,
-    api_key_file: options.ApiKeyFile = None,
-    allow_origin: options.AllowOrigin = None,
-    max_requests: options.MaxRequests = limits.REQUESTS,
-    log_format: options.LogFormat = "text",
-    controller_address: Annotated[
-        str | None, Option(help="A FastChat controller with which to register as a worker.")
-    ] = None,
-    worker_address: Annotated[
-        str | None,
-        Option(help="The URL at which FastChat reaches us.", show_default="the one we listen on"),
-    ] = None,
-    always_on: Annotated[  # what llama-server needs a switch for
-        bool, Option("--jinja", "--metrics", "--embeddings", "--embedding", "-cb", hidden=True)
-    ] = False,
+    config: options.Config = None,
+    help_peers: options.PeerHelp = False,
+    version: options.Version = False,
+    # Other servers', which --help-peers lists
+    model: Annotated[str | None, Option("--model", "-m", "--hf-repo", "-hf", hidden=True)] = None,
+    hf_file: Annotated[str | None, Option(hidden=True)] = None,
+    slots: Annotated[bool, Option(hidden=True)] = True,
+    reasoning_effort: Annotated[str | None, Option(hidden=True)] = None,
+    sse_ping_interval: Annotated[int, Option(hidden=True)] = limits.KEEP_ALIVE_SECONDS,
+    register: Annotated[bool, Option(hidden=True)] = True,
+    log_file: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
     """Serve one or more models over HTTP."""
     start_logging(log_format)
+    if log_file:
+        _also_log_to(log_file)
+    launch = launch_of(context)
+    launch.log_ignored()
+    names = list(models or ())
+    if names[1:] and names[-1].isdecimal() and not Path(names[-1]).exists():
+        port = _as_port(names.pop())  # KoboldCpp's way
+    names = _one_source(context, names, model) or [DEFAULT_MODEL]
+    if hf_file:
+        names[0] = f"{names[0].partition(':')[0]}:{hf_file}"
     loading = LoadSettings(
         context_size=context_size,
-        threads=None if threads == -1 else threads,
+        threads=None if threads in (-1, 0) else threads,
         quantize=quantize,
         memory=memory,
         kv_memory=kv_memory,
@@ -77,18 +90,20 @@ def serve(
         runtime=runtime,
         gpu_layers=gpu_layers,
         tokenizer=tokenizer,
-        chat_template=chat_template,
+        chat_template=options.read_template(chat_template),
         chat_template_kwargs=options.read_variables(chat_template_kwargs),
         reasoning=reasoning,
+        reasoning_effort=None if reasoning_effort == "default" else reasoning_effort,
         reasoning_budget=reasoning_budget,
         prefill_assistant=prefill_assistant,
         speculation=speculation,
         token_healing=token_healing,
         smartcontext=smartcontext,
+        pooling="first" if pooling == "cls" else pooling,
+        sampling_defaults=sampling_defaults,
+        request_defaults=launch.request_defaults,
     )
-    names = models or [model or DEFAULT_MODEL]
-    if models and model:
-        raise SaysoError(f"Give the model once, not as {models[0]} and as --model {model}.")
+    aliases = [options.split_commas([each]) for each in alias or ()]
     with bind(host, port) as listener:
         url = url_of(listener)
         own_address = as_url(worker_address or url, "--worker-address")
@@ -98,10 +113,15 @@ def serve(
             is_loopback=is_loopback(listener),
             own_names=(host, urlsplit(own_address).hostname or ""),
             max_requests=max_requests,
-            controller=controller_address and as_url(controller_address, "--controller-address"),
+            ping_seconds=sse_ping_interval,
+            has_playground=webui,
+            has_slots=slots,
+            controller=as_url(controller_address, "--controller-address")
+            if controller_address and register
+            else None,
             worker_address=own_address,
         )
-        with load_models(names, loading, alias or ()) as loaded:
+        with load_models(names, loading, aliases) as loaded:
             server = HttpServer(create_app(loaded, settings), [m.engine.close for m in loaded])
             # What exists now lives on, and a collection that walked it would pause every stream.
             gc.freeze()
@@ -110,3 +130,27 @@ def serve(
             if not settings.is_loopback and not settings.api_keys:
                 _log.warning(options.OPEN_TO_ALL, url)
             server.run_until_signalled(listener, lambda: _log.info("Listening on %s/v1", url))
+
+
+def _one_source(context: Context, models: list[str], model: str | None) -> list[str]:
+    """MODEL and --model are one setting, so the command line goes before a variable or a file."""
+    sources = [context.get_parameter_source(name) for name in ("models", "model")]
+    has_argument, has_flag = (source and source.name == "COMMANDLINE" for source in sources)
+    if has_argument and has_flag:
+        raise SaysoError(f"Give the model once, not as {models[0]} and as --model {model}.")
+    return [model] if model and not has_argument else models
+
+
+def _as_port(text: str) -> int:
+    if len(text) > 5 or int(text) > 65535:
+        raise SaysoError(f"{text} is neither a model nor a port.")
+    return int(text)
+
+
+def _also_log_to(path: Path) -> None:
+    try:
+        handler = logging.FileHandler(path, encoding="utf-8")
+    except OSError as error:
+        raise SaysoError(f"Cannot write the log to {path}: {error.strerror}.") from error
+    handler.setFormatter(logging.root.handlers[0].formatter)
+    logging.root.addHandler(handler)

@@ -23,8 +23,7 @@ class Replica:
     def __init__(self, settings: ClusterSettings) -> None:
         start_logging("text")
         self._id = serve.get_replica_context().replica_id.unique_id
-        self._model = load_model(settings.model, settings.for_loading())
-        self._model.name = settings.alias or self._model.name
+        self._model = load_model(settings.model, settings.for_loading(), settings.names)
         self._app = create_app([self._model], settings.for_server(self._id))
         _log.info("Replica %s of %s: %s", self._id, self._model.name, self._model.summary)
 

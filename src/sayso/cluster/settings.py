@@ -3,10 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ByteSize, Field
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
 
 from sayso.api.fields import Fields
-from sayso.loading.settings import DEFAULT_MODEL, LoadSettings, Quantization, ReasoningChoice
+from sayso.api.fields.defaults import read_default
+from sayso.loading.settings import (
+    DEFAULT_MODEL,
+    LoadSettings,
+    Quantization,
+    ReasoningChoice,
+    SamplingChoice,
+)
 from sayso.server.access import is_local
 from sayso.server.settings import ServerSettings
 
@@ -16,6 +23,10 @@ Positive = Annotated[int, Field(ge=1)]
 def _as_word(value: Any) -> Any:
     """YAML reads a bare on or off as a boolean."""
     return ("on" if value else "off") if isinstance(value, bool) else value
+
+
+def _checked(defaults: dict[str, Any]) -> dict[str, Any]:
+    return {name: read_default(name, value, "request_defaults") for name, value in defaults.items()}
 
 
 class ClusterSettings(Fields, extra="forbid"):
@@ -38,10 +49,18 @@ class ClusterSettings(Fields, extra="forbid"):
     speculation: bool = True
     token_healing: bool = False
     smartcontext: bool = False
+    sampling_defaults: SamplingChoice = "standard"
+    request_defaults: Annotated[dict[str, Any], AfterValidator(_checked)] = Field(
+        default_factory=dict
+    )
 
     host: str = "127.0.0.1"  # on which Serve listens
     api_keys: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     allowed_origins: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [name.strip() for name in (self.alias or "").split(",") if name.strip()]
 
     @property
     def most_replicas(self) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 from pydantic_core import to_json
 
 from sayso.api.fields import Fields
+from sayso.api.fields.defaults import with_defaults
 from sayso.api.generation import Generation
 from sayso.api.prepare import start
 from sayso.engine.request import Notice
@@ -27,7 +28,7 @@ class Catalog:
         if name is None or len(self.models) == 1:
             return min(self.models, key=lambda model: model.traits.causal == for_embedding)
         for model in self.models:
-            if model.name == name:
+            if name in (model.name, *model.aliases):
                 return model
         names = ", ".join(model.name for model in self.models)
         raise RequestError(
@@ -36,6 +37,13 @@ class Catalog:
             code="model_not_found",
             status=404,
         )
+
+    def read(self, body: type[Fields], values: Any) -> Fields:
+        """What the values leave out comes from their model's defaults, and then the route's."""
+        if isinstance(values, dict):
+            named = (m for m in self.models if values.get("model") in (m.name, *m.aliases))
+            values = with_defaults(body, values, next(named, self.find()).request_defaults)
+        return body.read(values)
 
 
 class Call(Protocol):

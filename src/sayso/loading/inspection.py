@@ -3,17 +3,18 @@
 import math
 from dataclasses import dataclass
 from os import PathLike
+from typing import Any
 
 from sayso.errors import UnsupportedModel
 from sayso.loading.budget import plan_budget
-from sayso.loading.load import weight_types
+from sayso.loading.load import naming, weight_types
 from sayso.loading.native import quantizes
 from sayso.loading.plan import Plan
+from sayso.loading.recommended import recommended_sampling
 from sayso.loading.runtimes import plan_runtime
 from sayso.loading.settings import LoadSettings
 from sayso.models.graph import NO_LIMIT
 from sayso.prompts.chat import FormatSummary, summarize_format
-from sayso.text.folder_vocabulary import read_template
 from sayso.text.gguf_vocabulary import read_templates
 from sayso.weights.checkpoint import Checkpoint
 from sayso.weights.locate import locate
@@ -44,6 +45,7 @@ class Inspection:
     weight_types: str
     quantized_at_load: bool
     weight_bytes: int  # in memory
+    recommended_sampling: dict[str, Any]
     needs: Needs
 
 
@@ -51,12 +53,14 @@ def inspect_model(model: str | PathLike[str], settings: LoadSettings) -> Inspect
     """It plans the model just as serving does, so the two agree."""
     name, checkpoint = locate(model)
     tensors = checkpoint.tensors.values()
-    try:
-        plan = plan_runtime(checkpoint, settings)
-    except UnsupportedModel as error:
-        needs, weights = Needs(runtime=None, reason=str(error)), sum(t.size for t in tensors)
-    else:
-        needs, weights = _needs(checkpoint, plan, settings), plan.footprint.weights
+    with naming(name):
+        recommended = recommended_sampling(checkpoint)
+        try:
+            plan = plan_runtime(checkpoint, settings)
+        except UnsupportedModel as error:
+            needs, weights = Needs(runtime=None, reason=str(error)), sum(t.size for t in tensors)
+        else:
+            needs, weights = _needs(checkpoint, plan, settings), plan.footprint.weights
     return Inspection(
         name=name,
         format=checkpoint.format,
@@ -65,6 +69,7 @@ def inspect_model(model: str | PathLike[str], settings: LoadSettings) -> Inspect
         weight_types=weight_types(checkpoint),
         quantized_at_load=quantizes(checkpoint, settings),
         weight_bytes=weights,
+        recommended_sampling=recommended,
         needs=needs,
     )
 
@@ -72,9 +77,7 @@ def inspect_model(model: str | PathLike[str], settings: LoadSettings) -> Inspect
 def _needs(checkpoint: Checkpoint, plan: Plan, settings: LoadSettings) -> Needs:
     vocabulary, budget = plan.vocabulary, plan_budget([plan.footprint], settings)
     own = vocabulary.conventions.templates if vocabulary else read_templates(checkpoint.settings)
-    templates = (
-        {"default": read_template(settings.chat_template)} if settings.chat_template else own
-    )
+    templates = settings.own_templates() or own
     return Needs(
         runtime=plan.runtime,
         reason=plan.reason,

@@ -8,7 +8,7 @@ from sayso.loading.plan import Plan, Started
 from sayso.loading.settings import LoadSettings
 from sayso.loading.vocabularies import read_vocabulary
 from sayso.models.graph import NO_LIMIT
-from sayso.models.pooling import read_pooling
+from sayso.models.pooling import Pooling, read_pooling
 from sayso.models.settings import Settings
 from sayso.runtimes.machine import default_threads
 from sayso.runtimes.processor import instruction_set, shared_processor
@@ -34,7 +34,10 @@ def has_gpu() -> bool:
 def plan_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str) -> Plan:
     if checkpoint.format != "gguf":
         raise ModelError(f"The llamacpp runtime reads only GGUF files. {reason}")
+    if not find_spec("llama_cpp"):
+        raise UnsupportedModel(f"{reason} {_NEEDS_EXTRA}")
     metadata = Settings(checkpoint)
+    pooling = settings.pooling or read_pooling(checkpoint, metadata)
     attends = metadata.get(None, "attention.head_count", 0)
     trained = metadata.size(None, "context_length") if attends else NO_LIMIT
     per_token = _kv_bytes_per_token(metadata) if attends else 0
@@ -46,7 +49,7 @@ def plan_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str) -
     on_cpu = not settings.gpu_layers  # what goes to a GPU is not ours to count
     return Plan(
         runtime="llamacpp",
-        reason=reason if find_spec("llama_cpp") else f"{reason} {_NEEDS_EXTRA}",
+        reason=reason,
         trained_context=trained or NO_LIMIT,
         vocabulary=vocabulary,
         footprint=Footprint(
@@ -58,7 +61,7 @@ def plan_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str) -
             is_estimate=True,
         ),
         start=lambda cache_bytes, progress: _start(
-            checkpoint, settings, vocabulary, reason, cache_bytes
+            checkpoint, settings, vocabulary, pooling, reason, cache_bytes
         ),
     )
 
@@ -67,11 +70,10 @@ def _start(
     checkpoint: Checkpoint,
     settings: LoadSettings,
     vocabulary: Vocabulary | None,
+    pooling: Pooling,
     reason: str,
     cache_bytes: int,
 ) -> Started:
-    if not find_spec("llama_cpp"):
-        raise UnsupportedModel(f"{reason} {_NEEDS_EXTRA}")
     from sayso.runtimes.llamacpp.library import LlamaModel
     from sayso.runtimes.llamacpp.runtime import LlamaCppRuntime
     from sayso.runtimes.llamacpp.vocabulary import library_vocabulary
@@ -105,7 +107,8 @@ def _start(
         kernels=f"libllama on {threads} threads" + " and a GPU" * bool(settings.gpu_layers),
         reason=f"llamacpp runtime, whose answers can vary with the load ({reason.rstrip('.')})",
         width=model.width,
-        pooling=read_pooling(checkpoint, metadata),
+        pooling=pooling,
+        gpu_layers=settings.gpu_layers,
     )
 
 

@@ -1,38 +1,39 @@
 """From a model's name to a running engine."""
 
-import hashlib
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import version
 from itertools import zip_longest
 from os import PathLike
 
 from sayso.engine.engine import Engine
 from sayso.errors import ModelError
 from sayso.loading.budget import enforce, in_words, plan_budget
+from sayso.loading.fingerprint import fingerprint
 from sayso.loading.loaded import LoadedModel
-from sayso.loading.plan import Progress, Started
+from sayso.loading.plan import Plan, Progress, Started
+from sayso.loading.recommended import recommended_sampling
 from sayso.loading.runtimes import plan_runtime
 from sayso.loading.settings import DEFAULT_MODEL, LoadSettings
 from sayso.models.graph import NO_LIMIT
 from sayso.runtimes.processor import instruction_set
-from sayso.text.folder_vocabulary import read_template
 from sayso.weights.checkpoint import Checkpoint
 from sayso.weights.locate import locate
 
-__all__ = ["DEFAULT_MODEL", "LoadSettings", "load_model", "load_models", "weight_types"]
+__all__ = ["DEFAULT_MODEL", "LoadSettings", "load_model", "load_models", "naming", "weight_types"]
 
 _log = logging.getLogger("sayso")
 
 _PROGRESS_SECONDS = 2
 
+Names = Sequence[str]  # of one model: that in replies, and then others that requests may use
+
 
 @contextmanager
 def load_models(
-    models: Sequence[str], settings: LoadSettings, names: Sequence[str] = ()
+    models: Sequence[str], settings: LoadSettings, names: Sequence[Names] = ()
 ) -> Iterator[list[LoadedModel]]:
     """`names` replace those of the first models."""
     if len(names) > len(models):
@@ -45,53 +46,78 @@ def load_models(
         yield loaded
 
 
-def load_model(model: str | PathLike[str], settings: LoadSettings) -> LoadedModel:
-    return next(_load([model], settings))
+def load_model(
+    model: str | PathLike[str], settings: LoadSettings, names: Names = ()
+) -> LoadedModel:
+    return next(_load([model], settings, [names]))
 
 
 def _load(
-    models: Sequence[str | PathLike[str]], settings: LoadSettings, aliases: Sequence[str] = ()
+    models: Sequence[str | PathLike[str]], settings: LoadSettings, aliases: Sequence[Names] = ()
 ) -> Iterator[LoadedModel]:
     """All of them are checked, and found to fit together, before any is read."""
-    own_template = read_template(settings.chat_template) if settings.chat_template else None
+    own_templates = settings.own_templates()
     instruction_set()  # a mistake in it should not cost a download
     located = [locate(model) for model in models]
-    names = [alias or each.name for each, alias in zip_longest(located, aliases)]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise ModelError(f"Two models would both be named {repeated[0]}.")
+    names = [given or [each.name] for each, given in zip_longest(located, aliases)]
+    for name, count in Counter(name for own in names for name in set(own)).items():
+        if count > 1:
+            raise ModelError(f"Two models would both be named {name}.")
+    plans = []
+    for each in located:
+        with naming(each.name):
+            plans.append(plan_runtime(each.checkpoint, settings))
+    budget = plan_budget([plan.footprint for plan in plans], settings)
+    enforce(budget, settings)
+    for own, each, plan, cache in zip(names, located, plans, budget.caches, strict=True):
+        with naming(each.name):
+            model = _start(own, each.checkpoint, plan, cache, settings, own_templates)
+        yield model
+
+
+@contextmanager
+def naming(model: str) -> Iterator[None]:
+    """A failure says which model it is about."""
     try:
-        plans = [plan_runtime(each.checkpoint, settings) for each in located]
-        budget = plan_budget([plan.footprint for plan in plans], settings)
-        enforce(budget, settings)
-        for name, (_, checkpoint), plan, cache in zip(
-            names, located, plans, budget.caches, strict=True
-        ):
-            started = plan.start(cache, _progress_log(name, plan.footprint.weights))
-            vocabulary = started.vocabulary
-            yield LoadedModel(
-                name=name,
-                summary=_summary(checkpoint, started, cache),
-                fingerprint=_fingerprint(checkpoint, started),
-                engine=Engine(
-                    started.runtime,
-                    vocabulary,
-                    started.processor,
-                    settings.speculation,
-                    settings.parallel,
-                ),
-                vocabulary=vocabulary,
-                templates={"default": own_template}
-                if own_template
-                else vocabulary.conventions.templates,
-                chat_defaults=settings.chat_defaults(),
-                width=started.width,
-                pooling=started.pooling,
-                was_quantized=started.was_quantized,
-                heals_by_default=settings.token_healing,
-                cuts_in_steps=settings.smartcontext,
-            )
+        yield
+    except ModelError as error:
+        raise type(error)(f"Cannot load {model}: {error}") from error
     except MemoryError as error:
-        raise ModelError(f"There is not enough memory for {' and '.join(names)}.") from error
+        raise ModelError(f"There is not enough memory for {model}.") from error
+
+
+def _start(
+    names: Names,
+    checkpoint: Checkpoint,
+    plan: Plan,
+    cache_bytes: int,
+    settings: LoadSettings,
+    own_templates: Mapping[str, str],
+) -> LoadedModel:
+    recommended = recommended_sampling(checkpoint)
+    defaults = settings.defaults_beside(recommended)
+    started = plan.start(cache_bytes, _progress_log(names[0], plan.footprint.weights))
+    vocabulary = started.vocabulary
+    templates = own_templates or vocabulary.conventions.templates
+    return LoadedModel(
+        names=names,
+        file_name=checkpoint.files[0].name,
+        summary=_summary(checkpoint, started, cache_bytes),
+        fingerprint=fingerprint(checkpoint, started, settings, templates, defaults),
+        engine=Engine(
+            started.runtime, vocabulary, started.processor, settings.speculation, settings.parallel
+        ),
+        vocabulary=vocabulary,
+        templates=templates,
+        chat_defaults=settings.chat_defaults(),
+        recommended_sampling=recommended,
+        request_defaults=defaults,
+        width=started.width,
+        pooling=started.pooling,
+        was_quantized=started.was_quantized,
+        heals_by_default=settings.token_healing,
+        cuts_in_steps=settings.smartcontext,
+    )
 
 
 def _progress_log(name: str, size: int) -> Progress:
@@ -124,15 +150,3 @@ def _summary(checkpoint: Checkpoint, started: Started, cache_bytes: int) -> str:
     context = "no context limit" if size == NO_LIMIT else f"context size {size}"
     cache = f"up to {in_words(cache_bytes)} of cache"
     return f"{weights}; {started.reason}; {started.kernels}; {context}; {cache}"
-
-
-def _fingerprint(checkpoint: Checkpoint, started: Started) -> str:
-    """Samples each file, since hashing one whole would take longer than loading it."""
-    digest = hashlib.sha256(f"{started.was_quantized}".encode())
-    for path in checkpoint.files:
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            for sample in range(64):
-                file.seek(size * sample // 64)
-                digest.update(file.read(1024))
-    return f"sayso-{version('sayso')}-{started.kernels.split()[0]}-{digest.hexdigest()[:12]}"

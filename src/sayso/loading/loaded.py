@@ -1,9 +1,10 @@
 """A model that is ready for requests."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from sayso.engine.engine import Engine
 from sayso.engine.request import Notice, Request
@@ -27,26 +28,32 @@ class LoadedModel:
     def __init__(
         self,
         *,
-        name: str,
+        names: Sequence[str],
+        file_name: str,
         summary: str,
         fingerprint: str,
         engine: Engine,
         vocabulary: Vocabulary,
         templates: Mapping[str, str],
         chat_defaults: ChatDefaults,
+        recommended_sampling: Mapping[str, Any],
+        request_defaults: Mapping[str, Any],
         width: int,
         pooling: Pooling,
         was_quantized: bool,
         heals_by_default: bool,
         cuts_in_steps: bool,
     ) -> None:
-        self.name = name
+        self.name, *self.aliases = names
+        self.file_name = file_name
         self.summary = summary
         self.fingerprint = fingerprint  # equal fingerprints give equal answers
         self.created = int(time.time())
         self.engine = engine
         self.traits = engine.runtime.traits
         self.vocabulary = vocabulary
+        self.recommended_sampling = recommended_sampling
+        self.request_defaults = request_defaults  # for the fields that a request leaves out
         self.width = width
         self.pooling = pooling
         self.raw = RawPrompts(vocabulary, self.traits.context_size)

@@ -40,7 +40,7 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
             kernels=f"{isa} kernels on {threads} threads",
             reason="native runtime, as it is the faster one on a CPU",
             width=graph.width,
-            pooling=pooling,
+            pooling=settings.pooling or pooling,
             was_quantized=graph.quantizes,
         )
 

@@ -23,6 +23,7 @@ class Started:
     width: int
     pooling: Pooling
     was_quantized: bool = False
+    gpu_layers: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,13 +7,16 @@ from typing import Any, Literal
 
 from sayso.errors import ModelError
 from sayso.models.graph import NO_LIMIT
+from sayso.models.pooling import Pooling
 from sayso.prompts.conversation import ChatDefaults, Reasoning
+from sayso.text.folder_vocabulary import read_template
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 Quantization = Literal["q8_0", "none"]
 RuntimeChoice = Literal["auto", "native", "llamacpp"]
 ReasoningChoice = Literal["on", "off", "auto"]
+SamplingChoice = Literal["standard", "model"]
 
 # A full context of a 128k model would take more memory than most machines have to spare.
 _LARGEST_DEFAULT_CONTEXT = 32768
@@ -21,7 +24,7 @@ _LARGEST_DEFAULT_CONTEXT = 32768
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LoadSettings:
-    context_size: int | None = None
+    context_size: int | None = None  # 0: all that the model was trained for
     threads: int | None = None
     quantize: Quantization = "q8_0"
     memory: int | None = None  # bytes, for the whole process
@@ -29,15 +32,19 @@ class LoadSettings:
     runtime: RuntimeChoice = "auto"
     gpu_layers: int = 0  # negative: all of them
     tokenizer: Path | None = None
-    chat_template: Path | None = None
+    chat_template: Path | str | None = None  # a file, or the Jinja itself
     chat_template_kwargs: Mapping[str, Any] = field(default_factory=dict)
     reasoning: ReasoningChoice = "auto"
+    reasoning_effort: str | None = None
     reasoning_budget: int = -1  # tokens; -1 is no limit
     prefill_assistant: bool = False
     token_healing: bool = False
     speculation: bool = True
     smartcontext: bool = False
     parallel: int | None = None  # sequences that run at once
+    pooling: Pooling | None = None
+    sampling_defaults: SamplingChoice = "standard"
+    request_defaults: Mapping[str, Any] = field(default_factory=dict)  # by the fields' names
 
     def __post_init__(self) -> None:
         if self.quantize not in ("q8_0", "none"):
@@ -58,11 +65,21 @@ class LoadSettings:
                 "no limit."
             )
 
+    def own_templates(self) -> dict[str, str]:
+        """Those that replace the model's, if any."""
+        given = self.chat_template
+        source = read_template(given) if isinstance(given, Path) else given
+        return {"default": source} if source else {}
+
+    def defaults_beside(self, recommended: Mapping[str, Any]) -> dict[str, Any]:
+        advice = recommended if self.sampling_defaults == "model" else {}
+        return {**advice, **self.request_defaults}
+
     def chat_defaults(self) -> ChatDefaults:
         enabled = None if self.reasoning == "auto" else self.reasoning == "on"
         budget = None if self.reasoning_budget == -1 else self.reasoning_budget
         return ChatDefaults(
-            reasoning=Reasoning(enabled=enabled, budget=budget),
+            reasoning=Reasoning(enabled=enabled, effort=self.reasoning_effort, budget=budget),
             variables=self.chat_template_kwargs,
             prefill_assistant=self.prefill_assistant,
         )
@@ -70,14 +87,14 @@ class LoadSettings:
     def context_for(self, trained: int, usual: int | None = None, is_causal: bool = True) -> int:
         """A recurrent model's memory does not grow with its context, so it gets all of it."""
         wanted = self.context_size
-        if not wanted:
+        if wanted is None:
             return (
                 trained if trained == NO_LIMIT else min(usual or trained, _LARGEST_DEFAULT_CONTEXT)
             )
-        if not is_causal:
-            wanted = min(wanted, trained)  # the size may be meant for a chat model beside it
-        if not 2 <= wanted <= trained:
+        if not 2 <= (wanted := wanted or trained) <= NO_LIMIT:
             raise ModelError(
-                f"The context size is {wanted}, but this model's is from 2 to {trained}."
+                f"The context size is {wanted}; it must be from 2 to {NO_LIMIT}, or 0 for the "
+                "model's own."
             )
-        return wanted
+        # An encoder takes no more, since the size may be meant for a chat model beside it.
+        return wanted if is_causal else min(wanted, trained)

@@ -23,17 +23,22 @@ from sayso.server.replies import refusal
 from sayso.server.settings import ServerSettings
 from sayso.server.shared import Shared
 
-_DIALECTS = (openai, kobold, llamacpp, ai00, fastchat)
 
-
-def dialect_routes() -> list[Route]:
-    return [route for dialect in _DIALECTS for route in dialect.routes()]
+def dialect_routes(has_slots: bool = True) -> list[Route]:
+    return [
+        *openai.routes(),
+        *kobold.routes(),
+        *llamacpp.routes(has_slots),
+        *ai00.routes(),
+        *fastchat.routes(),
+    ]
 
 
 def create_app(models: Sequence[LoadedModel], settings: ServerSettings) -> Starlette:
     shared = Shared(Catalog(models), settings)
-    routes = dialect_routes()
-    routes += operations.routes(tuple(routes), shared.metrics) + playground.routes()
+    routes = dialect_routes(settings.has_slots)
+    routes += operations.routes(tuple(routes), shared.metrics)
+    routes += playground.routes() if settings.has_playground else []
     places: dict[tuple[str, str], list[Route]] = {}
     for route in routes:
         places.setdefault((route.method, route.path), []).append(route)

@@ -136,7 +136,7 @@ class Exchange:
             values = parse_body(data, self._route.may_be_empty)
             self._route = self._journal.route = self._endpoint.route_for(values)
             assert self._route.body
-            body = self._route.body.read(values)
+            body = self.catalog.read(self._route.body, values)
             # Reuse is counted to the token, so one key could otherwise spell out another's prompt.
             if self.tenant and "cache_salt" in body.places:
                 body.change("cache_salt", lambda salt: f"{self.tenant}:{salt}")

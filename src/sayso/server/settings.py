@@ -15,6 +15,8 @@ class ServerSettings:
     own_names: tuple[str, ...] = ()  # host names that mean this server, beside the loopback's
     max_requests: int = limits.REQUESTS
     ping_seconds: float = limits.KEEP_ALIVE_SECONDS  # of silence in a stream; 0 or less for never
+    has_playground: bool = True
+    has_slots: bool = True  # whether /slots answers
     replica: str = ""  # our id in a cluster
     # FastChat's controller, and the URL at which it is to find this worker.
     controller: str | None = None

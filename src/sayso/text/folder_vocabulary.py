@@ -16,7 +16,7 @@ _ROLES = ("bos", "eos", "unk", "pad", "cls", "sep", "mask")
 def read_folder_vocabulary(folder: Path, name: str = "tokenizer.json") -> Vocabulary:
     path = folder / name
     try:
-        tokenizer = Tokenizer.from_file(path)
+        tokenizer = Tokenizer.from_str(path.read_text("utf-8-sig"))
         tokenizer.padding = tokenizer.truncation = None
         as_shipped = tokenizer.compile()
     except (OSError, ValueError) as error:
@@ -74,8 +74,11 @@ def _templates(folder: Path, configured: Any) -> dict[str, str]:
 
 def read_template(path: Path) -> str:
     try:
-        return path.read_text("utf-8-sig")
+        source = path.read_text("utf-8-sig")
     except OSError as error:
         raise ModelError(f"Cannot read the chat template {path}: {error.strerror}.") from error
     except UnicodeError as error:
         raise ModelError(f"The chat template {path} must be saved as UTF-8.") from error
+    if not source.strip():
+        raise ModelError(f"The chat template {path} is empty.")
+    return source

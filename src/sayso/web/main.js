@@ -5,7 +5,7 @@ import { generate } from "./generate.js";
 import { clearNotices, explain } from "./notices.js";
 import { Reply } from "./reply.js";
 import { ask } from "./server.js";
-import { form, inputs } from "./settings.js";
+import { form, inputs, suggest } from "./settings.js";
 
 const input = byId("input");
 const turns = { chat: [], completion: [] }; // each is { question, reply, elements }
@@ -92,6 +92,8 @@ async function listModels() {
   try {
     const [{ data }, tokenizer] = await Promise.all([ask("v1/models"), ask("tokenizer_info")]);
     byId("model").replaceChildren(...data.map(({ id }) => new Option(id)));
+    byId("model").onchange = () => suggest(data[byId("model").selectedIndex]);
+    suggest(data[0]);
     endToken = tokenizer.eos_token;
     if (!tokenizer.chat_template && data.length === 1) document.querySelector("[value=completion]").click();
   } catch (error) {

@@ -14,6 +14,7 @@ const EXAMPLES = {
   regex: "[0-9]{4}-[0-9]{2}",
 };
 
+const typed = new Set();
 const lines = (text) => text.split("\n").filter((line) => line.trim());
 
 function constraint() {
@@ -44,6 +45,15 @@ export async function requestFields() {
   return fields;
 }
 
+// The server's own defaults go before the model's advice. What the user has typed stays.
+export function suggest({ recommended_sampling, request_defaults }) {
+  const suggested = { ...recommended_sampling, ...request_defaults };
+  for (const name of NUMBERS) {
+    if (!typed.has(name)) inputs[name].value = suggested[name] ?? inputs[name].defaultValue;
+    if (!inputs[name].checkValidity() && !typed.has(name)) inputs[name].value = ""; // a top_k of -1
+  }
+}
+
 function showRule() {
   inputs.rule.hidden = !inputs.constraint.value;
   inputs.rule.placeholder = EXAMPLES[inputs.constraint.value] ?? "";
@@ -51,4 +61,5 @@ function showRule() {
 
 inputs.constraint.addEventListener("change", showRule);
 showRule();
+form.addEventListener("input", (event) => typed.add(event.target.name));
 form.addEventListener("submit", (event) => event.preventDefault());

@@ -6,6 +6,7 @@ from sayso.api.fields import Fields, Flat
 from sayso.api.fields.embedding import EmbeddingFields
 from sayso.dialects.llamacpp import completion, information
 from sayso.dialects.openai import completions
+from sayso.dialects.openai.chat import ChatBody
 from sayso.dialects.openai.errors import error_body as openai_error
 from sayso.dialects.route import Call, Json, Route
 
@@ -28,7 +29,7 @@ async def embed(call: Call, body: EmbeddingBody) -> list[Json]:
     return [items[0] | {"sayso": report.as_json()}, *items[1:]]
 
 
-def routes() -> list[Route]:
+def routes(has_slots: bool = True) -> list[Route]:
     own = partial(Route, error=completion.error_body)
     return [
         own("POST", "/completion", completion.complete, completion.CompletionBody),
@@ -48,6 +49,15 @@ def routes() -> list[Route]:
         own("POST", "/embedding", embed, EmbeddingBody),
         own("POST", "/embeddings", embed, EmbeddingBody),
         own("POST", "/apply-template", information.apply_template, information.TemplateBody),
-        own("GET", "/props", information.properties),
-        own("GET", "/slots", information.slots),
+        *(
+            own(
+                "POST",
+                f"{base}/chat/completions/input_tokens",
+                information.count_chat_tokens,
+                ChatBody,
+            )
+            for base in ("/v1", "")
+        ),
+        own("GET", "/props", information.properties(has_slots)),
+        own("GET", "/slots", information.slots if has_slots else information.no_slots),
     ]

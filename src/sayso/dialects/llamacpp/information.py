@@ -4,10 +4,13 @@ from importlib.metadata import version
 
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.chat import ConversationFields
+from sayso.api.prepare import count_tokens
 from sayso.dialects.llamacpp.options import LlamaOptions
-from sayso.dialects.route import Call, Json, warnings_as_json
+from sayso.dialects.openai.chat import ChatBody
+from sayso.dialects.route import Call, Handler, Json, warnings_as_json
 from sayso.engine.choice import Choice
 from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
 
 
 class TemplateBody(Fields):
@@ -22,31 +25,53 @@ async def apply_template(call: Call, body: TemplateBody) -> Json:
     return {"prompt": prompt} | warnings_as_json(body.unknown_fields())
 
 
-async def properties(call: Call, body: None) -> Json:
-    """The model, its template and the default settings."""
-    model = call.catalog.find(call.query.get("model"))
+async def count_chat_tokens(call: Call, body: ChatBody) -> Json:
+    """The number of tokens in the prompt that this chat request would get."""
+    model = call.catalog.find(body.delivery.model)
+    count = await call.offload(lambda: count_tokens(model, body.generation(model)))
+    return {"object": "response.input_tokens", "input_tokens": count} | warnings_as_json(
+        body.unknown_fields()
+    )
+
+
+def properties(has_slots: bool) -> Handler:
+    async def show(call: Call, body: None) -> Json:
+        """The model, its template and the default settings."""
+        model = call.catalog.find(call.query.get("model"))
+        return _properties(model) | {"endpoint_slots": has_slots}
+
+    return show
+
+
+def _properties(model: LoadedModel) -> Json:
     spellings = model.vocabulary.named_spellings
+    defaults = LlamaOptions.read(dict(model.request_defaults))
     return {
         "default_generation_settings": {
             "n_ctx": model.traits.context_size,
-            "params": LlamaOptions.read({}).settings()
+            "params": defaults.settings(defaults.seed)
             | dict.fromkeys(("stream", "timings_per_token"), False),
         },
+        "recommended_sampling": model.recommended_sampling,
         "n_ctx": model.traits.context_size,  # KoboldCpp's place for it
         "total_slots": model.engine.slots,
         "model_alias": model.name,
-        "model_path": model.name,
+        "model_path": model.file_name,
         "chat_template": model.chat.source or "",
         "chat_template_caps": {},
         "bos_token": spellings.get("bos_token", ""),
         "eos_token": spellings.get("eos_token", ""),
         "modalities": dict.fromkeys(("vision", "video", "audio"), False),
-        "endpoint_slots": True,
         "endpoint_props": False,
         "endpoint_metrics": True,
         "build_info": f"sayso-{version('sayso')}",
         "is_sleeping": False,
     }
+
+
+async def no_slots(call: Call, body: None) -> None:
+    """Switched off."""
+    raise RequestError("This server was started with --no-slots.", status=501)
 
 
 async def slots(call: Call, body: None) -> list[Json]:

@@ -8,10 +8,13 @@ from sayso.loading.loaded import LoadedModel
 def _entry(model: LoadedModel) -> Json:
     return {
         "id": model.name,
+        "aliases": [model.name, *model.aliases],
         "object": "model",
         "created": model.created,
         "owned_by": "sayso",
         "max_model_len": model.traits.context_size,
+        "recommended_sampling": model.recommended_sampling,
+        "request_defaults": model.request_defaults,
         "meta": {  # llama.cpp's
             "n_vocab": model.traits.vocabulary_size,
             "n_ctx": model.traits.context_size,
