@@ -6,7 +6,7 @@ import httpx2
 import pytest
 
 from sayso.loading.load import LoadSettings, load_models
-from tests.support.data import QUESTION, TOOLS
+from tests.support.data import ANTHROPIC_TOOLS, QUESTION, TOOLS
 from tests.support.serving import ok, serving
 
 TEXTS = [
@@ -28,6 +28,10 @@ SOUND = {
     "/v1/completions": [{"prompt": "a b"}, {"prompt": "a b ", "max_length": 6, "rep_pen": 1.1}],
     "/v1/chat/completions": [CHAT, CHAT | {"tools": TOOLS[1:], "truncate_prompt_tokens": 40}],
     "/v1/responses": [{"input": "a", "max_output_tokens": 6}],
+    "/v1/messages": [CHAT, CHAT | {"tools": ANTHROPIC_TOOLS[1:], "truncate_prompt_tokens": 40}],
+    "/api/chat": [CHAT],
+    "/api/generate": [{"prompt": "a b", "max_tokens": 6, "raw": raw} for raw in (False, True)],
+    "/api/embed": [{"input": "a"}],
     "/v1/embeddings": [{"input": "a"}],
     "/api/v1/generate": [{"prompt": "a b", "max_length": 6}],
     "/completion": [{"prompt": "a b", "n_predict": 6}],

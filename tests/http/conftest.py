@@ -23,3 +23,16 @@ def chat(client):
         )
 
     return chat
+
+
+@pytest.fixture
+def prompts(quick, monkeypatch):
+    """The text of each prompt that reaches the quick model's engine."""
+    seen, submit = [], quick.engine.submit
+
+    def record(request):
+        seen.extend(quick.vocabulary.decode(prompt.tokens) for prompt in request.prompts)
+        return submit(request)
+
+    monkeypatch.setattr(quick.engine, "submit", record)
+    return seen

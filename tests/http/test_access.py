@@ -49,6 +49,19 @@ def test_any_of_the_keys_works_in_either_header(keyed):
         assert status(keyed, authorization=wrong) == 401
 
 
+def test_a_refusal_before_any_handler_is_in_the_shape_of_the_paths_dialect(keyed):
+    def errors(path):
+        foreign = {"origin": "https://other.example"}
+        refused = keyed.post(path), keyed.post(path, headers=foreign), keyed.put(path)
+        assert [response.status_code for response in refused] == [401, 403, 405]
+        return [response.json().get("error") for response in refused]
+
+    types = ["authentication_error", "permission_error", "invalid_request_error"]
+    assert [error["type"] for error in errors("/v1/messages")] == types
+    assert all(isinstance(error, str) for error in errors("/api/generate"))
+    assert all("param" in error for error in errors("/api/v1/generate")[1:])
+
+
 def test_a_preflight_needs_no_key_and_a_refusal_can_be_read(keyed):
     origin = {"origin": "https://chat.example"}
     asked = {
@@ -155,9 +168,13 @@ def test_one_key_cannot_use_or_push_out_anothers_responses(keyed, monkeypatch):
             assert method(f"/v1/responses/{made['id']}", **as_key(key)).status_code == expected
 
 
-def test_keys_share_no_prefixes(keyed):
+@pytest.mark.parametrize("path", ["/v1/completions", "/v1/messages", "/api/chat"])
+def test_keys_share_no_prefixes(keyed, path):
+    text = long_text(4)
+    body = {"prompt": text, "messages": [{"role": "user", "content": text}], "stream": False}
+
     def reused(key):
-        reply = keyed.post("/v1/completions", json=BODY | {"prompt": long_text(4)}, **as_key(key))
+        reply = keyed.post(path, json=BODY | body | {"cache_salt": path}, **as_key(key))
         return ok(reply)["sayso"]["context"]["reused"] > 0
 
     assert [reused(key) for key in ("one", "two", "one")] == [False, False, True]

@@ -4,12 +4,12 @@ import pytest
 from pydantic import Field, ValidationError
 
 from sayso.api.fields import Fields, Flat
-from sayso.dialects import ai00, fastchat, kobold, llamacpp, openai
 from sayso.dialects.route import Route
+from sayso.server.app import dialect_routes
 from sayso.server.openapi import describe
 from tests.support.serving import ok
 
-ROUTES = [r for each in (openai, kobold, llamacpp, ai00, fastchat) for r in each.routes() if r.body]
+ROUTES = [route for route in dialect_routes() if route.body]
 BAD = [[None]]
 
 

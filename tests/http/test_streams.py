@@ -23,6 +23,9 @@ STREAMS = {
     "/v1/completions": (RAW | STREAM, b":"),
     "/v1/chat/completions": (CHAT | STREAM, b":"),
     "/v1/responses": ({"input": "a", "max_output_tokens": 3} | STREAM, b"response.in_progress"),
+    "/v1/messages": (CHAT | STREAM, b'event: ping\ndata: {"type":"ping"}'),
+    "/api/chat": (CHAT, b'"content":""},"done":false'),
+    "/api/generate": (RAW, b'"response":"","done":false'),
     "/completion": (RAW | STREAM, b":"),
     "/api/oai/completions": (RAW | STREAM, b":"),
     "/api/extra/generate/stream": (RAW, b'{"token":"","finish_reason":null}'),
@@ -37,9 +40,9 @@ def pinging(quick):
 
 
 def frames(response):
-    rest = b""
+    rest, is_lines = b"", "ndjson" in response.headers["content-type"]
     for piece in response.iter_bytes():
-        *whole, rest = re.split(b"\n\n|\0", rest + piece)
+        *whole, rest = re.split(b"\n" if is_lines else b"\n\n|\0", rest + piece)
         yield from whole
 
 

@@ -46,6 +46,10 @@ TOOLS = [
         },
     },
 ]
+ANTHROPIC_TOOLS = [
+    {"name": each["name"], "description": each["description"], "input_schema": each["parameters"]}
+    for each in (tool["function"] for tool in TOOLS)
+]
 
 # One value under each back end's name for it, as SillyTavern sends to all of them.
 SILLY_TAVERN = {

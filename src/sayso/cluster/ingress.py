@@ -11,7 +11,8 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from sayso.cluster.placement import Placement, place
-from sayso.dialects.openai.errors import error_body, error_event
+from sayso.dialects.ollama.replies import MEDIA_TYPE
+from sayso.dialects.strays import error_shape
 from sayso.errors import RequestError
 from sayso.server.bodies import parse_body, receive_body
 from sayso.server.replies import refusal
@@ -19,6 +20,7 @@ from sayso.server.replies import refusal
 # An answer from any one replica would pass for the whole cluster's.
 _ABOUT_ONE_REPLICA = ("/metrics", "/slots")
 _FORWARDED = ("type", "method", "scheme", "path", "query_string", "headers", "client", "server")
+_FRAMED = (b"text/event-stream", MEDIA_TYPE.encode())
 _LOST = RequestError(
     "The replica that had this request has stopped: try again.", code="replica_lost", status=503
 )
@@ -30,6 +32,7 @@ class Ingress:
 
     async def __call__(self, request: Request) -> Response:
         scope = {key: request.scope.get(key) for key in _FORWARDED}
+        shape = error_shape(request.scope["path"])
         try:
             if (path := request.scope["path"].rstrip("/")) in _ABOUT_ONE_REPLICA:
                 message = f"{path} describes one server. For a cluster, use Ray Serve's metrics."
@@ -40,13 +43,14 @@ class Ingress:
             messages = self._exchange.remote(placement, scope, body)
             start = await anext(messages)
         except RequestError as error:
-            return refusal(error, error_body)
+            return refusal(error, shape.body)
         except RayError:
-            return refusal(_LOST, error_body)
+            return refusal(_LOST, shape.body)
         # Serve cancels us on a disconnect. With this version, Starlette does not listen as well.
         request.scope["asgi"] = {"spec_version": "2.4"}
-        is_events = (b"content-type", b"text/event-stream") in start["headers"]
-        response = StreamingResponse(_relay(messages, is_events), start["status"])
+        has_frames = dict(start["headers"]).get(b"content-type") in _FRAMED
+        last = shape.frame(_LOST) if has_frames else None
+        response = StreamingResponse(_relay(messages, last), start["status"])
         response.raw_headers = start["headers"]
         return response
 
@@ -58,13 +62,13 @@ def _place(path: str, body: bytes, address: str) -> Placement:
     return place(path, values, address)
 
 
-async def _relay(messages: Any, is_events: bool) -> AsyncIterator[bytes]:
+async def _relay(messages: Any, if_lost: bytes | None) -> AsyncIterator[bytes]:
     try:
         async for message in messages:
             yield message["body"]
     except RayError:
-        if not is_events:
+        if not if_lost:
             raise  # which breaks the connection
-        yield error_event(_LOST)
+        yield if_lost
     finally:
         messages.cancel()

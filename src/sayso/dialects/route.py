@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import UTC, datetime
 from typing import Any, Protocol, TypeVar
 
 from pydantic_core import to_json
@@ -23,13 +24,17 @@ class Catalog:
     def __init__(self, models: Sequence[LoadedModel]) -> None:
         self.models = models
 
+    def named(self, name: str) -> LoadedModel | None:
+        """To Ollama's clients, a name with no tag is the same as one with `:latest`."""
+        spellings = (name, name.removesuffix(":latest"), f"{name}:latest")
+        return next((m for s in spellings for m in self.models if s in (m.name, *m.aliases)), None)
+
     def find(self, name: str | None = None, for_embedding: bool = False) -> LoadedModel:
         """With no name, the first model that was made for the job."""
         if name is None or len(self.models) == 1:
             return min(self.models, key=lambda model: model.traits.causal == for_embedding)
-        for model in self.models:
-            if name in (model.name, *model.aliases):
-                return model
+        if model := self.named(name):
+            return model
         names = ", ".join(model.name for model in self.models)
         raise RequestError(
             f"There is no model {name[:200]!r}; there are: {names}.",
@@ -40,9 +45,10 @@ class Catalog:
 
     def read(self, body: type[Fields], values: Any) -> Fields:
         """What the values leave out comes from their model's defaults, and then the route's."""
-        if isinstance(values, dict):
-            named = (m for m in self.models if values.get("model") in (m.name, *m.aliases))
-            values = with_defaults(body, values, next(named, self.find()).request_defaults)
+        if isinstance(values := body.unwrapped(values), dict):
+            name = values.get("model")
+            named = self.named(name) if isinstance(name, str) else None
+            values = with_defaults(body, values, (named or self.find()).request_defaults)
         return body.read(values)
 
 
@@ -123,6 +129,15 @@ def event(data: Any, name: str | None = None) -> bytes:
 def warnings_as_json(warnings: Sequence[Notice]) -> Json:
     """For a reply that has no report."""
     return {"sayso": {"warnings": [each._asdict() for each in warnings]}} if warnings else {}
+
+
+def left_out(code: str, what: str, types: Sequence[str], reason: str) -> tuple[Notice, ...]:
+    listed = ", ".join([type[:64] for type in dict.fromkeys(types)][:16])
+    return (Notice(code, f"{what} of the type {listed} were left out: {reason}."),) if types else ()
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
 
 
 def per_second(count: int, milliseconds: float) -> float:

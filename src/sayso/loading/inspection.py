@@ -1,13 +1,13 @@
 """What a model is and what it would need, without reading its matrices."""
 
-import math
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
 from sayso.errors import UnsupportedModel
 from sayso.loading.budget import plan_budget
-from sayso.loading.load import naming, weight_types
+from sayso.loading.card import read_card
+from sayso.loading.load import naming
 from sayso.loading.native import quantizes
 from sayso.loading.plan import Plan
 from sayso.loading.recommended import recommended_sampling
@@ -52,7 +52,7 @@ class Inspection:
 def inspect_model(model: str | PathLike[str], settings: LoadSettings) -> Inspection:
     """It plans the model just as serving does, so the two agree."""
     name, checkpoint = locate(model)
-    tensors = checkpoint.tensors.values()
+    card, tensors = read_card(checkpoint), checkpoint.tensors.values()
     with naming(name):
         recommended = recommended_sampling(checkpoint)
         try:
@@ -65,8 +65,8 @@ def inspect_model(model: str | PathLike[str], settings: LoadSettings) -> Inspect
         name=name,
         format=checkpoint.format,
         architecture=checkpoint.architecture,
-        parameters=sum(math.prod(tensor.shape) for tensor in tensors),
-        weight_types=weight_types(checkpoint),
+        parameters=card.parameters,
+        weight_types=" and ".join(card.weight_types),
         quantized_at_load=quantizes(checkpoint, settings),
         weight_bytes=weights,
         recommended_sampling=recommended,

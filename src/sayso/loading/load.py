@@ -11,6 +11,7 @@ from os import PathLike
 from sayso.engine.engine import Engine
 from sayso.errors import ModelError
 from sayso.loading.budget import enforce, in_words, plan_budget
+from sayso.loading.card import Card, read_card
 from sayso.loading.fingerprint import fingerprint
 from sayso.loading.loaded import LoadedModel
 from sayso.loading.plan import Plan, Progress, Started
@@ -22,7 +23,7 @@ from sayso.runtimes.processor import instruction_set
 from sayso.weights.checkpoint import Checkpoint
 from sayso.weights.locate import locate
 
-__all__ = ["DEFAULT_MODEL", "LoadSettings", "load_model", "load_models", "naming", "weight_types"]
+__all__ = ["DEFAULT_MODEL", "LoadSettings", "load_model", "load_models", "naming"]
 
 _log = logging.getLogger("sayso")
 
@@ -94,7 +95,7 @@ def _start(
     settings: LoadSettings,
     own_templates: Mapping[str, str],
 ) -> LoadedModel:
-    recommended = recommended_sampling(checkpoint)
+    card, recommended = read_card(checkpoint), recommended_sampling(checkpoint)
     defaults = settings.defaults_beside(recommended)
     started = plan.start(cache_bytes, _progress_log(names[0], plan.footprint.weights))
     vocabulary = started.vocabulary
@@ -102,7 +103,9 @@ def _start(
     return LoadedModel(
         names=names,
         file_name=checkpoint.files[0].name,
-        summary=_summary(checkpoint, started, cache_bytes),
+        card=card,
+        memory=plan.footprint.weights + plan.footprint.scratch + cache_bytes,
+        summary=_summary(card, started, cache_bytes),
         fingerprint=fingerprint(checkpoint, started, settings, templates, defaults),
         engine=Engine(
             started.runtime, vocabulary, started.processor, settings.speculation, settings.parallel
@@ -133,17 +136,8 @@ def _progress_log(name: str, size: int) -> Progress:
     return log
 
 
-def weight_types(checkpoint: Checkpoint) -> str:
-    """The types of the matrices, commonest first."""
-    sizes: Counter[str] = Counter()
-    for tensor in checkpoint.tensors.values():
-        if len(tensor.shape) > 1:
-            sizes[tensor.type] += tensor.size
-    return " and ".join(type for type, _ in sizes.most_common())
-
-
-def _summary(checkpoint: Checkpoint, started: Started, cache_bytes: int) -> str:
-    weights = f"{weight_types(checkpoint)} weights"
+def _summary(card: Card, started: Started, cache_bytes: int) -> str:
+    weights = f"{' and '.join(card.weight_types)} weights"
     if started.was_quantized:
         weights += ", quantized to Q8_0 at load (--quantize none keeps them)"
     size = started.runtime.traits.context_size

@@ -9,6 +9,7 @@ from typing import Any
 from sayso.engine.engine import Engine
 from sayso.engine.request import Notice, Request
 from sayso.engine.run import Run
+from sayso.loading.card import Card
 from sayso.models.pooling import Pooling
 from sayso.prompts.chat import ChatPrompts
 from sayso.prompts.conversation import ChatDefaults
@@ -30,6 +31,8 @@ class LoadedModel:
         *,
         names: Sequence[str],
         file_name: str,
+        card: Card,
+        memory: int,
         summary: str,
         fingerprint: str,
         engine: Engine,
@@ -46,6 +49,8 @@ class LoadedModel:
     ) -> None:
         self.name, *self.aliases = names
         self.file_name = file_name
+        self.card = card
+        self.memory = memory  # in bytes, once its cache is full
         self.summary = summary
         self.fingerprint = fingerprint  # equal fingerprints give equal answers
         self.created = int(time.time())

@@ -25,6 +25,10 @@ _NEW_TURN = Notice(
     "The chat ends with an assistant message, and the reply is a new one. To continue that "
     "message, set continue_final_message, or serve with --prefill-assistant.",
 )
+_NO_THOUGHTS = Notice(
+    "setting_not_in_template",
+    "This model's chat template has no reasoning, so switching it on has no effect.",
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -88,6 +92,14 @@ class ChatPrompts:
             if name in ("default", "tool_use")
         }
         self.source = sources.get("default")
+
+    @property
+    def reasons(self) -> bool:
+        """Whether the template has a place for reasoning, or a switch for it."""
+        if not (template := self._templates.get("default")):
+            return False
+        switched_on = template.reasoning.switched_on
+        return bool(switched_on) or not template.variant({}).format.thought.is_guess
 
     def text(self, conversation: Conversation) -> str:
         return self._vocabulary.unshield(self._render(*self._settle(conversation))[0])
@@ -156,6 +168,8 @@ class ChatPrompts:
         template = self._templates[name]
         settings = template.reasoning.settle(conversation, self._defaults)
         settings = settings._replace(variables=self._shield(settings.variables))
+        if conversation.reasoning.enabled and not self.reasons:
+            settings = settings._replace(warnings=(*settings.warnings, _NO_THOUGHTS))
         last = conversation.messages[-1]
         is_open = last["role"] == "assistant" and not last.get("tool_calls")
         is_unsaid = conversation.continue_final_message is None

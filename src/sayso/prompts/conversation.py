@@ -48,6 +48,7 @@ class Reasoning:
     effort: str | None = None  # "none" switches reasoning off
     budget: int | None = None  # tokens; -1 is no limit
     summary: str | None = None
+    is_opt_in: bool = False  # off, and not left to the template, if neither says
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -17,13 +17,19 @@ _REPOSITORIES = (("<|repo_name|>", "<|file_sep|>"), ("<repo_name>", "<file_sep>"
 _ENDS = ("<|endoftext|>", "<|fim_pad|>", "<|file_sep|>", "<|repo_name|>", "<file_sep>", "▁<EOT>")
 
 
+def infill_marks(vocabulary: Vocabulary) -> list[int]:
+    """Empty if the model cannot fill in the middle."""
+    known = (family for family in _FAMILIES if vocabulary.added.keys() >= set(family))
+    return [vocabulary.added[spelling] for spelling in next(known, ())]
+
+
 def infill_tokens(vocabulary: Vocabulary, prefix: str, suffix: str, param: str) -> list[int]:
-    for family in _FAMILIES:
-        if all(spelling in vocabulary.added for spelling in family):
-            before, between, after = (vocabulary.added[spelling] for spelling in family)
-            start, end = (vocabulary.encode_fragment(text) for text in (prefix, suffix))
-            return [*vocabulary.conventions.prefix, before, *start, between, *end, after]
-    raise RequestError(f"This model has no fill-in-the-middle tokens, which {param} needs.", param)
+    if not (marks := infill_marks(vocabulary)):
+        message = f"This model has no fill-in-the-middle tokens, which {param} needs."
+        raise RequestError(message, param)
+    before, between, after = marks
+    start, end = (vocabulary.encode_fragment(text) for text in (prefix, suffix))
+    return [*vocabulary.conventions.prefix, before, *start, between, *end, after]
 
 
 def infill_context(vocabulary: Vocabulary, files: Sequence[tuple[str, str]]) -> list[int]:

@@ -1,6 +1,7 @@
 """From a request's reasoning settings to the variables that its template has for them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sayso.engine.request import Notice
@@ -68,6 +69,8 @@ class ReasoningControls:
     def settle(self, conversation: Conversation, defaults: ChatDefaults) -> Settings:
         """The request goes before the server, and in each a variable goes before a setting."""
         asked, usual = conversation.reasoning, defaults.reasoning
+        if asked.is_opt_in and _is_on(asked) is None and _is_on(usual) is None:
+            usual = replace(usual, enabled=False)
         unmet: list[str] = []
         variables = {
             **self._variables(usual, []),

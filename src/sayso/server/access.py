@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sayso.dialects.openai.errors import error_body
+from sayso.dialects.strays import error_shape
 from sayso.errors import RequestError
 from sayso.server.replies import refusal
 from sayso.server.settings import ServerSettings
@@ -74,7 +74,7 @@ class BrowserGuard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and (problem := self._problem(Headers(scope=scope))):
             error = RequestError(problem, code="forbidden", status=403)
-            return await refusal(error, error_body)(scope, receive, send)
+            return await refusal(error, error_shape(scope["path"]).body)(scope, receive, send)
         return await self._app(scope, receive, send)
 
     def _problem(self, headers: Headers) -> str | None:

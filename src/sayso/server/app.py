@@ -11,9 +11,9 @@ from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
 
-from sayso.dialects import ai00, fastchat, kobold, llamacpp, openai
-from sayso.dialects.openai.errors import error_body
+from sayso.dialects import ai00, anthropic, fastchat, kobold, llamacpp, ollama, openai
 from sayso.dialects.route import Catalog, Route
+from sayso.dialects.strays import error_shape
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
 from sayso.server import operations, playground
@@ -27,6 +27,8 @@ from sayso.server.shared import Shared
 def dialect_routes(has_slots: bool = True) -> list[Route]:
     return [
         *openai.routes(),
+        *anthropic.routes(),
+        *ollama.routes(),
         *kobold.routes(),
         *llamacpp.routes(has_slots),
         *ai00.routes(),
@@ -69,7 +71,8 @@ def create_app(models: Sequence[LoadedModel], settings: ServerSettings) -> Starl
 
 async def _no_such_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    message = f"{request.method} {request.scope['path'][:200]}: {error.detail}."
-    response = refusal(RequestError(message, status=error.status_code), error_body)
+    path = request.scope["path"]
+    message = f"{request.method} {path[:200]}: {error.detail}."
+    response = refusal(RequestError(message, status=error.status_code), error_shape(path).body)
     response.headers.update(error.headers or {})
     return response

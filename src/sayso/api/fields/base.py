@@ -70,7 +70,13 @@ class Fields(BaseModel):
         return schema
 
     @classmethod
+    def unwrapped(cls, values: Any) -> Any:
+        """For a body that keeps some of its fields in an object: all of them, side by side."""
+        return values
+
+    @classmethod
     def read(cls, values: Any) -> Self:
+        values = cls.unwrapped(values)
         try:
             return cls.model_validate(values)
         except ValidationError as error:

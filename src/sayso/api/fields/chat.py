@@ -78,6 +78,25 @@ class TemplateFields(Fields):
         )
 
 
+class Prefilling(TemplateFields):
+    """For an API in which a final assistant message is the start of the reply."""
+
+    def conversation(
+        self,
+        messages: Messages,
+        effort: str | None = None,
+        summary: str | None = None,
+        verbosity: str | None = None,
+    ) -> Conversation:
+        usual, last = super().conversation(messages, effort, summary, verbosity), messages[-1]
+        is_open = last["role"] == "assistant" and not last.get("tool_calls")
+        if not is_open or usual.continue_final_message is not None:
+            return usual
+        if last["content"] or len(messages) == 1:
+            return replace(usual, continue_final_message=True, add_generation_prompt=False)
+        return replace(usual, messages=messages[:-1], continue_final_message=False)
+
+
 class ConversationFields(Fields):
     messages: Annotated[list[Message], Field(min_length=1, max_length=limits.MESSAGES)]
     calling: Flat[ToolFields]

@@ -9,7 +9,7 @@ from sayso.api.fields.options import Options
 from sayso.errors import RequestError, SaysoError
 
 # A request with any of these has its own idea of the reply's form.
-_SHAPING = (*ConstraintFields.places, "bnf_schema", "grammar_string", "tools", "text")
+_SHAPING = (*ConstraintFields.places, "bnf_schema", "grammar_string", "tools", "text", "format")
 # llama-server's clients send this to ask for the server's limit.
 _THE_SERVERS = ("max_tokens", -1)
 

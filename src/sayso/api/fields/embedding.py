@@ -19,6 +19,7 @@ from sayso.engine.request import Notice, Prompt, Request
 from sayso.engine.run import Run
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
+from sayso.prompts.fitting import Fit
 
 
 class _KeepingTheStart(FittingFields):
@@ -32,6 +33,12 @@ class EmbeddingFields(Fields):
     cache_salt: Salt = ""
     fitting: Flat[_KeepingTheStart]
 
+    def context_size(self, model: LoadedModel) -> int:
+        return model.traits.context_size
+
+    def fit(self, model: LoadedModel) -> Fit | None:
+        return self.fitting.beside(model, 0)
+
     def start(self, model: LoadedModel, warnings: tuple[Notice, ...]) -> Run:
         texts = each_text(self.input)
         if len(texts) > limits.CHOICES:
@@ -44,6 +51,7 @@ class EmbeddingFields(Fields):
             raise RequestError(f"dimensions is more than this model's {model.width}.", "dimensions")
         request = Request(
             prompts=build_prompts(model, texts, partial(self._prompt, model), "input", False),
+            context_size=self.context_size(model),
             max_tokens=0,
             pooling=model.pooling,
             salt=self.cache_salt,
@@ -63,7 +71,7 @@ class EmbeddingFields(Fields):
         return np.array(vectors / np.where(lengths > 0, lengths, 1), np.float32)
 
     def _prompt(self, model: LoadedModel, text: str | list[int]) -> Prompt:
-        fit = self.fitting.beside(model, 0)
+        fit = self.fit(model)
         if isinstance(text, str):
             wrap = self.add_special_tokens
             text = model.raw.encode(text, wrap=wrap, param="input", will_cut=bool(fit))

@@ -1,6 +1,6 @@
 """Chat messages, in OpenAI's shapes."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from pydantic import field_validator
 from pydantic_core import from_json
@@ -8,6 +8,10 @@ from pydantic_core import from_json
 from sayso.api.fields.base import Fields
 from sayso.errors import RequestError
 from sayso.prompts.conversation import past_call
+
+
+def refuse_media(what: str) -> NoReturn:
+    raise ValueError(f"sayso reads only text, not {what[:40]}: no images, audio or files")
 
 
 class TextPart(Fields):
@@ -21,7 +25,7 @@ class TextPart(Fields):
     @classmethod
     def _text_only(cls, type: str) -> str:
         if type not in ("text", "input_text", "output_text", "refusal"):
-            raise ValueError(f"sayso reads only text, not {type[:40]}: no images, audio or files")
+            refuse_media(type)
         return type
 
 

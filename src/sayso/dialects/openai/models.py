@@ -1,6 +1,6 @@
 """What is being served, and whether it is well."""
 
-from sayso.dialects.route import Call, Json
+from sayso.dialects.route import Call, Json, timestamp
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
 
@@ -15,6 +15,12 @@ def _entry(model: LoadedModel) -> Json:
         "max_model_len": model.traits.context_size,
         "recommended_sampling": model.recommended_sampling,
         "request_defaults": model.request_defaults,
+        # Anthropic's
+        "type": "model",
+        "display_name": model.name,
+        "created_at": timestamp(model.created),
+        "lifecycle": "active",
+        "max_input_tokens": model.traits.context_size,
         "meta": {  # llama.cpp's
             "n_vocab": model.traits.vocabulary_size,
             "n_ctx": model.traits.context_size,
@@ -25,7 +31,11 @@ def _entry(model: LoadedModel) -> Json:
 
 async def list_models(call: Call, body: None) -> Json:
     """List the models."""
-    return {"object": "list", "data": [_entry(model) for model in call.catalog.models]}
+    return {
+        "object": "list",
+        "data": [_entry(model) for model in call.catalog.models],
+        "has_more": False,
+    }
 
 
 async def show_model(call: Call, body: None) -> Json:

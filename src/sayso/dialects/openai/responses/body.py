@@ -14,9 +14,9 @@ from sayso.api.fields.options import Alternatives, Options
 from sayso.api.generation import Generation
 from sayso.dialects.openai.envelope import BOOKKEEPING
 from sayso.dialects.openai.responses.items import HostedItem, Items, ToolsItem
-from sayso.dialects.openai.responses.tools import HostedTool, Toolbox, ToolChoice, Tools, left_out
+from sayso.dialects.openai.responses.tools import NOT_HOSTED, HostedTool, Toolbox, ToolChoice, Tools
 from sayso.dialects.pacing import Pacing
-from sayso.dialects.route import Json
+from sayso.dialects.route import Json, left_out
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
 from sayso.sampling.grammar import Grammar, json_schema
@@ -110,7 +110,7 @@ class ResponsesBody(Fields):
             self.parallel_tool_calls,
         )
         hosted = [item.type for item in self.input if isinstance(item, HostedItem)]
-        warnings = self.toolbox.warnings + left_out("item_left_out", "Items", hosted)
+        warnings = self.toolbox.warnings + left_out("item_left_out", "Items", hosted, NOT_HOSTED)
         generation = self.options.generation(model, conversation, self.unknown_fields() + warnings)
         return replace(
             generation,

@@ -11,13 +11,14 @@ import sayso.limits as limits
 from sayso.api.fields import Fields
 from sayso.api.fields.constraints import Source
 from sayso.api.fields.tools import Function, Mode, Name, with_tools
-from sayso.engine.request import Notice
+from sayso.dialects.route import left_out
 from sayso.errors import RequestError
 from sayso.prompts.conversation import Conversation, Tool
 from sayso.sampling import grammar as grammars
 
 # Every tool is shown to the model from the start, and called by it directly.
 _LOADING = frozenset({"defer_loading", "allowed_callers"})
+NOT_HOSTED = "sayso has function and custom tools"
 
 
 def full_name(namespace: str | None, name: str) -> str:
@@ -142,7 +143,7 @@ class Toolbox:
         offered = (each for param, tools in lists for each in _offered(param, tools))
         self.offered = list(islice(offered, limits.TOOLS + 1))  # enough to be refused
         hosted = [t.type for _, tools in lists for t in tools if isinstance(t, HostedTool)]
-        self.warnings = left_out("tool_left_out", "Tools", hosted)
+        self.warnings = left_out("tool_left_out", "Tools", hosted, NOT_HOSTED)
 
     def added_to(
         self, conversation: Conversation, choice: ToolChoice, parallel: bool
@@ -175,12 +176,6 @@ class Toolbox:
                 if wanted in (each.name, f"{each.namespace}.{each.name}")
             ]
         return [each.tool.name for each in found] or [wanted]
-
-
-def left_out(code: str, what: str, types: Sequence[str]) -> tuple[Notice, ...]:
-    listed = ", ".join([type[:64] for type in dict.fromkeys(types)][:16])
-    message = f"{what} of the type {listed} were left out: sayso has function and custom tools."
-    return (Notice(code, message),) if types else ()
 
 
 def _offered(param: str, tools: Tools) -> Iterator[Offered]:

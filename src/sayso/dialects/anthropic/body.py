@@ -1,0 +1,134 @@
+"""A request to /v1/messages."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+import sayso.limits as limits
+from sayso.api.fields import Fields, Flat
+from sayso.api.fields.chat import Prefilling
+from sayso.api.fields.constraints import Schema, only_one
+from sayso.api.fields.limits import Count
+from sayso.api.fields.options import Options
+from sayso.api.generation import Generation
+from sayso.dialects.anthropic import blocks
+from sayso.dialects.anthropic.errors import NO_THREADS
+from sayso.dialects.anthropic.tools import HostedTool, ToolFields
+from sayso.dialects.pacing import Pacing
+from sayso.dialects.route import left_out
+from sayso.engine.request import Notice
+from sayso.errors import RequestError
+from sayso.loading.loaded import LoadedModel
+from sayso.prompts.conversation import Conversation
+from sayso.sampling.grammar import json_schema
+
+_NOT_EDITED = Notice(
+    "context_not_edited",
+    'context_management was not applied: the model sees the whole chat. "truncation": "auto" '
+    "drops the oldest turns of one that is too long.",
+)
+
+
+class Thinking(Fields):
+    type: Literal["enabled", "adaptive", "disabled", "between_tools"]
+    budget_tokens: Count | None = None
+    display: Literal["summarized", "omitted", "updates"] = "summarized"
+
+
+class Format(Fields):
+    type: Literal["json_schema"]
+    definition: Schema = Field(alias="schema")
+
+
+class OutputConfig(blocks.TurnSettings):
+    format: Format | None = None
+
+
+class Edit(Fields, extra="ignore"):
+    type: str
+    keep: Any = None
+
+    @property
+    def is_neutral(self) -> bool:
+        return self.type.startswith("clear_thinking") and self.keep in ("all", {"type": "all"})
+
+
+class ContextManagement(Fields):
+    edits: list[Edit] = []
+
+
+class MessagesBody(Fields):
+    unsupported = {
+        "n": (1,),
+        "prompt_logprobs": (),
+        "container": (),
+        "mcp_servers": ([],),
+        "compaction": (),
+    }
+    # These identify, bill or route a request at Anthropic, and change no reply.
+    inert = frozenset(
+        {"metadata", "service_tier", "speed", "inference_geo", "billing_policy", "cache_control"}
+        | {"user_profile_id", "workspace_id", "fallbacks", "fallback_credit_token"}
+    )
+    aliases = {"stop_sequences": "stop"}
+
+    model: str | None = None
+    system: blocks.Texts = []
+    messages: Annotated[list[blocks.Message], Field(min_length=1, max_length=limits.MESSAGES)]
+    calling: Flat[ToolFields]
+    thinking: Thinking | None = None
+    output_config: OutputConfig = OutputConfig()
+    output_format: Format | None = Field(default=None, description="As output_config.format.")
+    context_management: ContextManagement = ContextManagement()
+    stream: bool = False
+    pacing: Flat[Pacing]
+    rendering: Flat[Prefilling]
+    options: Flat[Options]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_threads(cls, values: Any) -> Any:
+        """Before anything else, since a turn of a thread is not a whole request."""
+        if isinstance(values, dict) and values.get("thread") is not None:
+            message = "thread is not supported: send the whole chat, whose start is cached."
+            raise RequestError(message, "thread", code=NO_THREADS)
+        return values
+
+    @property
+    def hides_thinking(self) -> bool:
+        return self.thinking is not None and self.thinking.display != "summarized"
+
+    def generation(self, model: LoadedModel) -> Generation:
+        warnings = (*self.unknown_fields(), *self._not_applied())
+        usual = self.options.generation(model, self._conversation(), warnings)
+        formats = {
+            "output_config.format": self.output_config.format,
+            "output_format": self.output_format,
+        }
+        schemas = [json_schema(each.definition, name) for name, each in formats.items() if each]
+        return replace(usual, constraint=only_one(usual.constraint, *schemas))
+
+    def _conversation(self) -> Conversation:
+        if not (turns := list(blocks.plain_messages(self.messages))):
+            raise RequestError("messages has nothing for the model to read.", "messages")
+        efforts = [self.output_config, *(message.output_config for message in self.messages)]
+        effort = next((each.effort for each in reversed(efforts) if each.effort), None)
+        plain = self.rendering.conversation(blocks.system_message(self.system) + turns, effort)
+        reasoning, thinking = replace(plain.reasoning, is_opt_in=True), self.thinking
+        if thinking:
+            budget = reasoning.budget if thinking.budget_tokens is None else thinking.budget_tokens
+            is_on = thinking.type in ("enabled", "adaptive")
+            reasoning = replace(reasoning, enabled=is_on, budget=budget)
+        return self.calling.added_to(replace(plain, reasoning=reasoning))
+
+    def _not_applied(self) -> Iterator[Notice]:
+        tools = [tool.type for tool in self.calling.tools if isinstance(tool, HostedTool)]
+        content = (block for message in self.messages for block in message.content)
+        foreign = [block.type for block in content if isinstance(block, blocks.Foreign)]
+        reason = "only Anthropic's servers have them"
+        yield from left_out("tool_left_out", "Tools", tools, reason)
+        yield from left_out("item_left_out", "Blocks", foreign, reason)
+        if not all(edit.is_neutral for edit in self.context_management.edits):
+            yield _NOT_EDITED

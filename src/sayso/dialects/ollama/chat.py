@@ -1,0 +1,57 @@
+"""POST /api/chat"""
+
+from typing import Annotated
+
+from pydantic import Field
+
+import sayso.limits as limits
+from sayso.api.fields import Flat, messages
+from sayso.api.fields.tools import ToolFields
+from sayso.api.generation import Generation
+from sayso.dialects.ollama.options import Images, TextRequest
+from sayso.dialects.ollama.replies import Replies
+from sayso.dialects.route import Call, Json, Stream, begin
+from sayso.loading.loaded import LoadedModel
+
+
+class _FunctionCall(messages.FunctionCall):
+    inert = frozenset({"index"})
+
+
+class _PastCall(messages.PastCall):
+    function: _FunctionCall
+
+
+class Message(messages.Message):
+    aliases = {"thinking": "reasoning_content", "tool_name": "name"}
+
+    content: messages.Content = ""
+    tool_calls: list[_PastCall] = []  # type: ignore[assignment]
+    images: Images = []
+
+
+class ChatBody(TextRequest):
+    messages: Annotated[list[Message], Field(max_length=limits.MESSAGES)] = []
+    system: str = Field(default="", description="For a chat that has no system message.")
+    calling: Flat[ToolFields]
+
+    def generation(self, model: LoadedModel) -> Generation:
+        plain = [message.plain(number) for number, message in enumerate(self.messages)]
+        if self.system and plain[0]["role"] != "system":
+            plain.insert(0, {"role": "system", "content": self.system})
+        return self.generation_of(model, self.calling.added_to(self.conversation(plain)))
+
+
+async def answer(call: Call, body: ChatBody) -> Json | Stream:
+    """Answer a conversation."""
+    model = call.catalog.find(body.model)
+    replies = Replies(call, body, model, _shape)
+    if not body.messages:
+        return replies.loaded()
+    return await replies.deliver(await begin(call, body, model))
+
+
+def _shape(text: str, reasoning: str, calls: list[Json]) -> Json:
+    optional = {"thinking": reasoning, "tool_calls": calls}
+    given = {name: part for name, part in optional.items() if part}
+    return {"message": {"role": "assistant", "content": text, **given}}

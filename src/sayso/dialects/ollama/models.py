@@ -1,0 +1,128 @@
+"""What is being served, in Ollama's shapes."""
+
+import json
+from importlib.metadata import version
+
+from sayso.api.fields import Fields
+from sayso.dialects.ollama.options import OllamaOptions
+from sayso.dialects.route import Call, Json, timestamp, warnings_as_json
+from sayso.errors import RequestError
+from sayso.loading.card import Card
+from sayso.loading.loaded import LoadedModel
+from sayso.prompts.infill import infill_marks
+
+# Clients choose features by it. Codex wants at least this one, for the Responses API.
+_API_VERSION = "0.13.4"
+_NEVER = "2262-01-01T00:00:00Z"  # clients that count in nanoseconds can go no further
+_PARAMETERS = {
+    **{name: name for name in ("temperature", "top_k", "top_p", "min_p", "seed")},
+    "repetition_penalty": "repeat_penalty",
+    "max_tokens": "num_predict",
+}
+
+
+class ShowBody(Fields):
+    aliases = {"name": "model"}
+    unsupported = {"system": ("",), "template": ("",), "options": ({},)}
+    inert = frozenset({"verbose"})
+
+    model: str | None = None
+
+
+async def list_models(call: Call, body: None) -> Json:
+    """List the models."""
+    return {"models": [_entry(model.name, model.card) for model in call.catalog.models]}
+
+
+async def list_loaded(call: Call, body: None) -> Json:
+    """List the models that are in memory."""
+    return {
+        "models": [
+            _entry(model.name, model.card)
+            | {"size": model.memory, "size_vram": 0, "expires_at": _NEVER}
+            | {"context_length": model.traits.context_size}
+            for model in call.catalog.models
+        ]
+    }
+
+
+async def show_model(call: Call, body: ShowBody) -> Json:
+    """A model's template, default settings and abilities."""
+    model = call.catalog.find(body.model)
+    card, capabilities = model.card, await call.offload(lambda: _capabilities(model))
+    # Continue looks in the template for the name of Ollama's variable.
+    infill = "{# A prompt with a .Suffix is filled in the middle. #}" * ("insert" in capabilities)
+    return {
+        "modified_at": timestamp(card.modified_at),
+        "modelfile": "",
+        "template": (model.chat.source or "{{ .Prompt }}") + infill,
+        "parameters": _parameters(model),
+        "details": _details(card),
+        "capabilities": capabilities,
+        "model_info": {
+            "general.architecture": card.architecture,
+            "general.basename": model.name,
+            "general.parameter_count": card.parameters,
+            f"{card.architecture}.context_length": model.traits.context_size,
+            f"{card.architecture}.embedding_length": model.width,
+        },
+    } | warnings_as_json(body.unknown_fields())
+
+
+async def show_version(call: Call, body: None) -> Json:
+    """The version of Ollama whose clients work here, and sayso's own."""
+    return {"version": _API_VERSION, "sayso": {"version": version("sayso")}}
+
+
+async def refuse_to_manage(call: Call, body: None) -> None:
+    """Refused: a request cannot change the models' files."""
+    raise RequestError(
+        "sayso does not create, copy, push or delete models: it serves the files that its "
+        "operator names.",
+        code="unsupported_route",
+    )
+
+
+def _entry(name: str, card: Card) -> Json:
+    return {
+        "name": name,
+        "model": name,
+        "modified_at": timestamp(card.modified_at),
+        "size": card.file_bytes,
+        "digest": card.digest,
+        "details": _details(card),
+    }
+
+
+def _details(card: Card) -> Json:
+    count = card.parameters
+    return {
+        "parent_model": "",
+        "format": card.format,
+        "family": card.architecture,
+        "families": [card.architecture],
+        "parameter_size": f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.2f}M",
+        "quantization_level": "".join(card.weight_types[:1]),
+    }
+
+
+def _capabilities(model: LoadedModel) -> list[str]:
+    if not model.traits.causal:
+        return ["embedding"]
+    has = {
+        "completion": True,
+        "tools": model.chat.source,
+        "thinking": model.chat.reasons,
+        "insert": infill_marks(model.vocabulary),
+    }
+    return [name for name, is_there in has.items() if is_there]
+
+
+def _parameters(model: LoadedModel) -> str:
+    """The lines of a Modelfile, for what a request gets if it says nothing."""
+    usual = OllamaOptions.read(dict(model.request_defaults))
+    values = {**dict(usual.sampling), **dict(usual.ending), "seed": usual.seed}
+    lines = [("num_ctx", model.traits.context_size)]
+    lines += [(own, values[name]) for name, own in _PARAMETERS.items() if values[name] is not None]
+    lines += [("stop", stop) for stop in values["stop"]]
+    return "\n".join(f"{name:<30} {json.dumps(value, ensure_ascii=False)}" for name, value in lines)
