@@ -20,11 +20,11 @@ class Prefixes(Protocol):
     def find(self, tokens: Sequence[int], salt: str) -> tuple[int, Blocks]:
         """The longest prefix that can be reused, and where it is."""
 
-    def expect(self, tokens: Sequence[int], salt: str) -> None:
+    def expect(self, tokens: Sequence[int], salt: str, is_scored: bool) -> None:
         """A sequence with these tokens is waiting to open."""
 
-    def begin(self, sequence: SequenceCache) -> None:
-        """It is opening on the prefix that `find` has just given."""
+    def begin(self, sequence: SequenceCache, reusable: int) -> None:
+        """It is opening on the prefix that `find` has just given, of its `reusable` tokens."""
 
     def plan(self, sequence: SequenceCache, count: int) -> list[tuple[int, list[int]]]:
         """For its next `count` tokens: after how many of them to copy the state, and where to."""
@@ -70,8 +70,8 @@ class PrefixCache:
     def usage(self) -> float:
         return 1 - self._pool.available / self._pool.size
 
-    def cached(self, tokens: Sequence[int], salt: str) -> int:
-        self._prefixes.expect(tokens[:-1], salt)
+    def cached(self, tokens: Sequence[int], salt: str, is_scored: bool = False) -> int:
+        self._prefixes.expect(tokens[:-1], salt, is_scored)
         return self._prefixes.find(tokens[:-1], salt)[0]
 
     def open(self, tokens: Sequence[int], reusable: int, salt: str) -> SequenceCache | None:
@@ -89,7 +89,7 @@ class PrefixCache:
             return None
 
         pool.use(blocks.all())
-        self._prefixes.begin(sequence)
+        self._prefixes.begin(sequence, reusable)
         copies = self._copies(pages + window + found.state)
         blocks.pages += copies[: len(pages)]
         blocks.window += copies[len(pages) : len(pages) + len(window)]

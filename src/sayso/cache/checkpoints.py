@@ -57,15 +57,15 @@ class Checkpoints:
         source, length = self._source(tuple(tokens), salt)
         return length, source.blocks.upto(length, self._layout) if source else Blocks()
 
-    def expect(self, tokens: Sequence[int], salt: str) -> None:
+    def expect(self, tokens: Sequence[int], salt: str, is_scored: bool) -> None:
         waiting = list(tokens)
         for sequence, progress in self._open.items():
             if sequence.salt == salt and sequence.length < len(sequence.prompt):
-                shared = common_prefix(sequence.prompt, waiting)
+                shared = common_prefix(sequence.prompt, waiting) - is_scored
                 if shared >= sequence.length + _WORTH_KEEPING:
                     progress.marks[shared] = _FORK
 
-    def begin(self, sequence: SequenceCache) -> None:
+    def begin(self, sequence: SequenceCache, reusable: int) -> None:
         self._clock += 1
         prompt, start = sequence.prompt, sequence.length
         source = self._source(tuple(sequence.tokens), sequence.salt)[0]
@@ -77,7 +77,7 @@ class Checkpoints:
 
         last = len(prompt) - 1  # the last token must be computed again, for its logits
         ends = [at + 1 for at in range(start, last) if prompt[at] in self._boundaries]
-        parting = self._index(sequence.salt).closest(tuple(prompt[:-1]))[1]
+        parting = self._index(sequence.salt).closest(tuple(prompt[:reusable]))[1]
         wanted, previous = [last], start
         for at in sorted([parting, *ends, last]):
             wanted += range(previous + self._interval, at - self._interval // 2, self._interval)

@@ -42,10 +42,10 @@ class PageTree:
         nodes, length = self._match(tokens, salt)
         return length, Blocks([node.block for node in nodes])
 
-    def expect(self, tokens: Sequence[int], salt: str) -> None:
+    def expect(self, tokens: Sequence[int], salt: str, is_scored: bool) -> None:
         """Every page is shared as soon as it is full."""
 
-    def begin(self, sequence: SequenceCache) -> None:
+    def begin(self, sequence: SequenceCache, reusable: int) -> None:
         nodes = self._match(sequence.tokens, sequence.salt)[0][: len(sequence.blocks.pages)]
         for node in nodes:
             self._enter(node)

@@ -194,7 +194,8 @@ class Scheduler(Generic[Scheduled]):
         """Whether another sequence is about to compute what this one would compute first."""
         if not prefilling or sequence.wants_states or not self._traits.causal:
             return False
-        cached = min(self._cache.cached(sequence.tokens, sequence.salt), reusable)
+        is_scored = reusable < len(sequence.tokens) - 1
+        cached = min(self._cache.cached(sequence.tokens, sequence.salt, is_scored), reusable)
         useful = min(cached + _WORTH_WAITING, len(sequence.tokens) - 1)
         prefix = sequence.tokens[:useful]
         return useful > cached and any(

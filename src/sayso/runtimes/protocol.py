@@ -50,10 +50,11 @@ class Feed(NamedTuple, Generic[Entry]):
 class Cache(Protocol[Entry]):
     """Sequences with different salts share nothing."""
 
-    def cached(self, tokens: Sequence[int], salt: str) -> int:
+    def cached(self, tokens: Sequence[int], salt: str, is_scored: bool = False) -> int:
         """How many of these tokens `open` could reuse now.
 
-        It is asked for a sequence that is about to open, which a cache may prepare for.
+        It is asked for a sequence that is about to open, which a cache may prepare for. One whose
+        prompt is scored will need the logits of the last token that it shares with another.
         """
 
     def open(self, tokens: Sequence[int], reusable: int, salt: str) -> Entry | None:

@@ -46,7 +46,7 @@ class CellPool:
     def usage(self) -> float:
         return len({cell for sequence in list(self._open) for cell in sequence.cells}) / self.size
 
-    def cached(self, tokens: Sequence[int], salt: str) -> int:
+    def cached(self, tokens: Sequence[int], salt: str, is_scored: bool = False) -> int:
         return self._closest(list(tokens), salt)[1]
 
     def open(self, tokens: Sequence[int], reusable: int, salt: str) -> CellSequence | None:
