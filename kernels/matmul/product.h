@@ -49,13 +49,12 @@ SAYSO_INLINE void add_step(int step, Ints weights, Ints codes, Ints& dot, Ints& 
     }
 }
 
+// `block` counts within the panels' groups, and `index` within the row.
 template <class Type, int R>
-SAYSO_INLINE void add_quantized_block(const Tile& tile, int index, Floats (&sums)[R][kTilePanels]) {
+SAYSO_INLINE void add_quantized_block(const Tile& tile, const uint8_t* groups, size_t block,
+                                      size_t index, Floats (&sums)[R][kTilePanels]) {
     constexpr int parts = Type::parts;
-    const int block = unsigned(index) % Type::blocks;
-    const auto group = [&](int p) {
-        return group_in<Type>(tile.strip, unsigned(index) / Type::blocks, p);
-    };
+    const auto group = [&](int p) { return group_in<Type>(groups, 0, p); };
     const auto input = [&](int r) -> const Block& {
         return static_cast<const Block*>(tile.rows[r])[index];
     };
@@ -132,12 +131,22 @@ __attribute__((noinline)) void multiply_tile(const Tile& given, int rows) {
     }
     const Tile tile = given;  // a copy, which no store can alias
     Floats sums[R][kTilePanels] = {};
-    for (int index = 0; index < tile.inputs / kBlockSize; ++index) {
-        fetch_ahead(tile, index);
-        if constexpr (is_quantized<Type>)
-            add_quantized_block<Type>(tile, index, sums);
-        else
+    const size_t blocks = tile.inputs / kBlockSize;
+    if constexpr (is_quantized<Type>) {
+        const uint8_t* groups = tile.strip;
+        for (size_t first = 0; first < blocks; first += Type::blocks) {
+#pragma GCC unroll 1
+            for (int block = 0; block < Type::blocks; ++block) {
+                fetch_ahead(tile, first + block);
+                add_quantized_block<Type>(tile, groups, block, first + block, sums);
+            }
+            groups = group_in<Type>(groups, 1, 0);
+        }
+    } else {
+        for (size_t index = 0; index < blocks; ++index) {
+            fetch_ahead(tile, index);
             add_float_block<Type>(tile, index, sums);
+        }
     }
     SAYSO_UNROLL
     for (int r = 0; r < R; ++r) {
