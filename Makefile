@@ -3,6 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 KERNELS := $(shell find kernels -name '*.cpp' -o -name '*.h')
+ALL_CPP := $(KERNELS) $(wildcard bench/*.cpp tests/kernels/*.cpp)
 
 .PHONY: serve test test-llamacpp test-clients test-browser test-cluster test-fuzz test-package
 .PHONY: test-arm test-sanitizers lint format clean
@@ -64,13 +65,13 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(KERNELS) bench/limits.cpp
+	$(BIN)/clang-format --dry-run --Werror $(ALL_CPP)
 	$(BIN)/lint-imports
 
 format: $(VENV)/.lint
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
-	$(BIN)/clang-format -i $(KERNELS) bench/limits.cpp
+	$(BIN)/clang-format -i $(ALL_CPP)
 
 clean:
 	rm -rf $(VENV) $(VENV)-clients $(VENV)-fastchat build

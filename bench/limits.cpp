@@ -58,14 +58,20 @@ double bandwidth(int threads) {
 
 // 0 on a processor for which there is no loop here.
 double int8_peak([[maybe_unused]] int threads) {
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 #ifdef __AVX512VNNI__
-    constexpr int kSums = 16, kSteps = 1 << 24;
+#define ENCODING ""
+#else
+#define ENCODING "%{vex%} "
+#endif
+    constexpr int kSums = 14, kSteps = 1 << 24;
     const double seconds = fastest_seconds(threads, [](int) {
         Vector sums[kSums] = {};
         const Vector bytes = Vector{} + 0x1357'9bdf'2468'ace1;
         for (int step = 0; step < kSteps; ++step) {
 #pragma GCC unroll 16
-            for (Vector& sum : sums) asm volatile("vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(bytes));
+            for (Vector& sum : sums)
+                asm volatile(ENCODING "vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(bytes));
         }
     });
     return double(threads) * kSteps * kSums * sizeof(Vector) / seconds;

@@ -199,7 +199,27 @@ struct AttentionTask {
     int first_head;
     int first_span;
     int end_span;
-    SpanResult* results;  // [span][query]; null when one task covers every span
+    SpanResult* results;  // [span - first_span][query]; null when one task covers every span
+};
+
+// What one query has gathered from the spans so far.
+struct alignas(64) Merged {
+    float weights[kMaxLanes];
+    float exponent;
+    alignas(64) float values[kMaxHeadSize];
+};
+
+// Adds a run of spans to one query.
+struct MergeTask {
+    int row;
+    int head;
+    int first_span;
+    int end_span;
+    const SpanResult* results;
+    int stride;  // from one span's result to the next
+    Merged* merged;
+    bool is_first;  // of the query's runs
+    bool is_last;
 };
 
 // A state's columns are divided into parts, each of which is independent of the others.
@@ -227,7 +247,7 @@ struct Kernels {
     void (*project)(const Projection&, const ProductTask&);
     void (*store_row)(const KvStore&, int row);
     void (*attend)(const Attention&, const AttentionTask&);
-    void (*merge_spans)(const Attention&, const AttentionTask&);
+    void (*merge_spans)(const Attention&, const MergeTask&);
     // Takes one part of a state, which begins as zeros, through a run of one sequence's rows.
     void (*recur)(const Recurrence&, int part, float* state, int first_row, int end_row);
     float (*maximum)(const float* logits, int count);

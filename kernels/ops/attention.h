@@ -23,12 +23,6 @@ struct Query {
     bool sees(int span) const { return first < (span + 1) * kSpan && span * kSpan < end; }
 };
 
-struct alignas(64) Merged {
-    float weights[kMaxLanes];
-    float exponent;
-    alignas(64) float values[kMaxHeadSize];
-};
-
 // out[q][column] = the sum over steps of left[q][step] . right[step][column], each an int16 pair.
 // `ahead` is the distance to the same place in the page that comes next, or 0.
 template <int Q, int V = kAttentionVectors>
@@ -177,81 +171,62 @@ SAYSO_INLINE void merge(const SpanResult& span, int size, Merged& merged) {
                                      load<Floats>(merged.values + i) * old_share));
 }
 
-// The queries of one task, and what each has gathered so far.
-class Gathering {
-   public:
-    Query queries[kMaxQueries];
-    int count = 0;
+inline Query query_at(const Attention& a, int row, int head) {
+    const Place& place = a.layer.places[row];
+    const int first = a.layer.window ? greater(0, place.position + 1 - a.layer.window) : 0;
+    return {nullptr, 0, first, a.causal ? place.position + 1 : place.feed_end, &place, row, head};
+}
 
-    Gathering(const Attention& a, const AttentionTask& task) : a_(a), size_(a.layer.value_size) {
-        const int window = a.layer.window;
-        for (int r = 0; r < task.row_count; ++r) {
-            const int row = task.rows[r];
-            const Place& place = a.layer.places[row];
-            const int first = window ? greater(0, place.position + 1 - window) : 0;
-            const int end = a.causal ? place.position + 1 : place.feed_end;
-            for (int head = task.first_head; head < task.first_head + a.task_heads; ++head) {
-                merged_[count].exponent = -kInfinity;
-                store(merged_[count].weights, Floats{});
-                std::memset(merged_[count].values, 0, size_ * sizeof(float));
-                if (a.sinks) begin_with(a.sinks[head] * kLog2E, merged_[count]);
-                queries[count++] = {nullptr, 0, first, end, &place, row, head};
-            }
-        }
+inline void begin_merging(const Attention& a, int head, Merged& merged) {
+    merged.exponent = -kInfinity;
+    store(merged.weights, Floats{});
+    std::memset(merged.values, 0, a.layer.value_size * sizeof(float));
+    if (!a.sinks) return;
+    const float score = a.sinks[head] * kLog2E;
+    merged.exponent = __builtin_ceilf(score);
+    merged.weights[0] = exp2(splat(score - merged.exponent))[0];
+}
+
+inline void write_merged(const Attention& a, const Query& query, const Merged& merged) {
+    const float inverse = 1 / sum_lanes(load<Floats>(merged.weights));
+    const int size = a.layer.value_size, column = query.head * size;
+    for (int first = 0; first < size; first += kBlockSize)
+        write_block(a.out, query.row, column + first, false, [&](int i) {
+            const Floats mean = load<Floats>(merged.values + first + i) * inverse;
+            return gated(mean, a.gate, query.row, column + first + i);
+        });
+}
+
+// Returns the end of the codes that it wrote.
+inline int16_t* quantize_query(const Attention& a, Query& query, int16_t* codes) {
+    const auto prepare = [&](const HeadTransform& transform, const Rows& rows, int size) {
+        const float* head = row_of(rows, query.row) + query.head * size;
+        float scale = prepare_head(transform, head, size, query.row, codes) * a.scale * kLog2E;
+        if (a.growth_period)
+            scale *= 1 + a.growth * __builtin_logf(1 + query.place->position / a.growth_period);
+        codes += size;
+        return scale;
+    };
+    query.codes = codes;
+    query.scale = prepare(a.transform, a.query, a.layer.head_size);
+    if (a.layer.latent) {
+        query.latent_codes = codes;
+        query.latent_scale = prepare({}, a.latent_query, a.layer.value_size);
     }
-
-    void prepare_queries() {
-        int16_t* codes = codes_;
-        const auto prepare = [&](const Query& query, const HeadTransform& transform,
-                                 const Rows& rows, int size) {
-            const float* head = row_of(rows, query.row) + query.head * size;
-            float scale = prepare_head(transform, head, size, query.row, codes) * a_.scale * kLog2E;
-            if (a_.growth_period)
-                scale *=
-                    1 + a_.growth * __builtin_logf(1 + query.place->position / a_.growth_period);
-            codes += size;
-            return scale;
-        };
-        for (int q = 0; q < count; ++q) {
-            Query& query = queries[q];
-            query.codes = codes;
-            query.scale = prepare(query, a_.transform, a_.query, a_.layer.head_size);
-            if (!a_.layer.latent) continue;
-            query.latent_codes = codes;
-            query.latent_scale = prepare(query, {}, a_.latent_query, size_);
-        }
-    }
-
-    SAYSO_INLINE void add(int q, const SpanResult& span) { merge(span, size_, merged_[q]); }
-
-    void write() const {
-        for (int q = 0; q < count; ++q) {
-            const float inverse = 1 / sum_lanes(load<Floats>(merged_[q].weights));
-            const int row = queries[q].row, column = queries[q].head * size_;
-            for (int first = 0; first < size_; first += kBlockSize)
-                write_block(a_.out, row, column + first, false, [&](int i) {
-                    const Floats mean = load<Floats>(merged_[q].values + first + i) * inverse;
-                    return gated(mean, a_.gate, row, column + first + i);
-                });
-        }
-    }
-
-   private:
-    static void begin_with(float score, Merged& merged) {
-        merged.exponent = __builtin_ceilf(score);
-        merged.weights[0] = exp2(splat(score - merged.exponent))[0];
-    }
-
-    const Attention& a_;
-    const int size_;  // of a value
-    Merged merged_[kMaxQueries];
-    alignas(64) int16_t codes_[kMaxQueries * (kMaxHeadSize + kMaxLatentKey)];
-};
+    return codes;
+}
 
 inline void attend(const Attention& a, const AttentionTask& task) {
-    Gathering gathering(a, task);
-    gathering.prepare_queries();
-    const Query* queries = gathering.queries;
+    const int total = task.row_count * a.task_heads;
+    Query queries[kMaxQueries];
+    Merged merged[kMaxQueries];
+    alignas(64) int16_t codes[kMaxQueries * (kMaxHeadSize + kMaxLatentKey)];
+    int16_t* unused_codes = codes;
+    for (int q = 0; q < total; ++q) {
+        queries[q] = query_at(a, task.rows[q / a.task_heads], task.first_head + q % a.task_heads);
+        unused_codes = quantize_query(a, queries[q], unused_codes);
+        if (!task.results) begin_merging(a, queries[q].head, merged[q]);
+    }
     const auto page_of = [&](int q, int span) {
         return block_of(a.layer, *queries[q].place, span);
     };
@@ -259,13 +234,13 @@ inline void attend(const Attention& a, const AttentionTask& task) {
     SpanResult own_results[kTileQueries];
     alignas(64) int32_t reordered[kSpan / 2 * kMaxHeadSize];
     for (int span = task.first_span; span < task.end_span; ++span) {
-        for (int q = 0, count, last_page = -1; q < gathering.count; q += count) {
+        for (int q = 0, count, last_page = -1; q < total; q += count) {
             count = 1;
             if (!queries[q].sees(span)) continue;
             // Neighbours share a tile where they read the same page, in one sequence or several.
             const int page = page_of(q, span);
-            while (count < kTileQueries && q + count < gathering.count &&
-                   queries[q + count].sees(span) && page_of(q + count, span) == page)
+            while (count < kTileQueries && q + count < total && queries[q + count].sees(span) &&
+                   page_of(q + count, span) == page)
                 ++count;
             const bool fetch = page != last_page && queries[q].sees(span + 1);
             const ptrdiff_t pages_ahead = fetch ? page_of(q, span + 1) - page : 0;
@@ -275,23 +250,24 @@ inline void attend(const Attention& a, const AttentionTask& task) {
             last_page = page;
 
             SpanResult* results =
-                task.results ? task.results + span * gathering.count + q : own_results;
+                task.results ? task.results + (span - task.first_span) * total + q : own_results;
             attend_span(a, queries + q, count, span, cached, a.layer.latent ? reordered : nullptr,
                         pages_ahead * ptrdiff_t(a.layer.block_bytes / sizeof(int32_t)), results);
-            if (!task.results)
-                for (int i = 0; i < count; ++i) gathering.add(q + i, results[i]);
+            for (int i = 0; i < count && !task.results; ++i)
+                merge(results[i], a.layer.value_size, merged[q + i]);
         }
     }
-    if (!task.results) gathering.write();
+    for (int q = 0; q < total && !task.results; ++q) write_merged(a, queries[q], merged[q]);
 }
 
-inline void merge_spans(const Attention& a, const AttentionTask& task) {
-    Gathering gathering(a, task);
+inline void merge_spans(const Attention& a, const MergeTask& task) {
+    const Query query = query_at(a, task.row, task.head);
+    if (task.is_first) begin_merging(a, task.head, *task.merged);
     for (int span = task.first_span; span < task.end_span; ++span)
-        for (int q = 0; q < gathering.count; ++q)
-            if (gathering.queries[q].sees(span))
-                gathering.add(q, task.results[span * gathering.count + q]);
-    gathering.write();
+        if (query.sees(span))
+            merge(task.results[(span - task.first_span) * task.stride], a.layer.value_size,
+                  *task.merged);
+    if (task.is_last) write_merged(a, query, *task.merged);
 }
 
 }  // namespace sayso::SAYSO_ISA

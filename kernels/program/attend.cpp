@@ -59,36 +59,50 @@ void Attend::run(Step& step) {
     attention_.gate = rows_of(operands_.gate);
     attention_.out = operands_.out->rows;
 
-    const size_t queries = size_t(step.rows()) * attention_.heads;
     plan(step);
     int spans = 0;
-    for (const AttentionTask& task : tasks_) spans = std::max(spans, task.end_span);
+    for (const AttentionTask& task : tasks_)
+        spans = std::max(spans, task.end_span - task.first_span);
     const int tasks = int(tasks_.size()), threads = step.pool.threads();
     const bool uneven = tasks < 4 * threads && tasks % threads != 0;
-    const int pieces = std::min(threads, spans / kMinSpansPerPiece);
-    if (uneven && pieces > 1 && queries * spans <= kMaxSplitResults) return run_split(step, pieces);
+    const bool fits = step.rows() * attention_.heads <= SplitScratch::kQueries;
+    if (uneven && fits && spans >= 2 * kMinSpansPerPiece) return run_split(step, spans);
     step.pool.run(tasks, [&](int task) { step.kernels.attend(attention_, tasks_[task]); });
 }
 
-// With too few tasks to go round, threads take runs of spans, and the results merge afterwards.
-void Attend::run_split(Step& step, int pieces) {
-    const auto size = [&](const AttentionTask& task) {
-        return size_t(task.end_span) * task.row_count * attention_.task_heads;
-    };
-    SpanResult* results = results_;
-    for (AttentionTask& task : tasks_) {
-        task.results = results;
-        results += size(task);
+// With too few tasks to go round, threads take runs of spans, and the results merge afterwards. A
+// context whose results do not all fit takes several waves.
+void Attend::run_split(Step& step, int spans) {
+    const int per_wave = SplitScratch::kResults / (step.rows() * attention_.heads);
+    for (int done = 0; done < spans; done += per_wave) {
+        pieces_.clear(), merges_.clear();
+        SpanResult* results = scratch_->results;
+        Merged* merged = scratch_->merged;
+        for (const AttentionTask& task : tasks_) {
+            const int queries = task.row_count * attention_.task_heads;
+            const int first = task.first_span + done;
+            const int count = std::min(per_wave, task.end_span - first), end = first + count;
+            if (count > 0) {
+                const int parts = std::clamp(count / kMinSpansPerPiece, 1, step.pool.threads());
+                for (int part = 0; part < parts; ++part) {
+                    const int from = count * part / parts, to = count * (part + 1) / parts;
+                    pieces_.push_back({task.rows, task.row_count, task.first_head, first + from,
+                                       first + to, results + from * queries});
+                }
+                for (int q = 0; q < queries; ++q)
+                    merges_.push_back({task.rows[q / attention_.task_heads],
+                                       task.first_head + q % attention_.task_heads, first, end,
+                                       results + q, queries, merged + q, done == 0,
+                                       end == task.end_span});
+                results += count * queries;
+            }
+            merged += queries;
+        }
+        step.pool.run(int(pieces_.size()),
+                      [&](int piece) { step.kernels.attend(attention_, pieces_[piece]); });
+        step.pool.run(int(merges_.size()),
+                      [&](int merge) { step.kernels.merge_spans(attention_, merges_[merge]); });
     }
-    step.pool.run(int(tasks_.size()) * pieces, [&](int index) {
-        AttentionTask piece = tasks_[index / pieces];
-        const int first = piece.first_span, spans = piece.end_span - first, part = index % pieces;
-        piece.first_span = first + spans * part / pieces;
-        piece.end_span = first + spans * (part + 1) / pieces;
-        step.kernels.attend(attention_, piece);
-    });
-    step.pool.run(int(tasks_.size()),
-                  [&](int task) { step.kernels.merge_spans(attention_, tasks_[task]); });
 }
 
 }  // namespace sayso

@@ -5,7 +5,13 @@
 
 namespace sayso {
 
-constexpr size_t kMaxSplitResults = 16384;
+// Room for attention whose spans are divided between threads. All layers use it in turn.
+struct SplitScratch {
+    static constexpr int kResults = 4096, kQueries = kResults / 4;
+
+    SpanResult results[kResults];
+    Merged merged[kQueries];
+};
 
 // How to normalize and rotate heads, from buffers that have no memory yet.
 struct HeadOperands {
@@ -50,21 +56,21 @@ class Attend : public Operation {
         const Buffer* out;
     };
 
-    // All layers use `results` in turn.
-    Attend(const Attention& attention, const Operands& operands, SpanResult* results)
-        : attention_(attention), operands_(operands), results_(results) {}
+    Attend(const Attention& attention, const Operands& operands, SplitScratch* scratch)
+        : attention_(attention), operands_(operands), scratch_(scratch) {}
 
     void run(Step& step) override;
 
    private:
     void plan(const Step& step);
-    void run_split(Step& step, int pieces);
+    void run_split(Step& step, int spans);
 
     Attention attention_;
     Operands operands_;
-    SpanResult* results_;
+    SplitScratch* scratch_;
     std::vector<int> order_;
-    std::vector<AttentionTask> tasks_;
+    std::vector<AttentionTask> tasks_, pieces_;
+    std::vector<MergeTask> merges_;
 };
 
 }  // namespace sayso

@@ -79,9 +79,9 @@ void Program::attend(int query_id, OptionalId latent_id, int source, int out_id,
     while (a.heads / layer.kv_heads % a.task_heads) --a.task_heads;
     a.scale = scores.scale, a.causal = scores.causal, a.sinks = keep(scores.sinks, a.heads);
     a.growth = scores.growth, a.growth_period = scores.growth_period;
-    if (!span_results_) span_results_ = activations_.allocate<SpanResult>(kMaxSplitResults);
+    if (!split_scratch_) split_scratch_ = activations_.allocate<SplitScratch>(1);
     append<Attend>(a, Attend::Operands{kv_layers_[source], heads, &query, latent, gate, &out},
-                   span_results_);
+                   split_scratch_);
 }
 
 }  // namespace sayso

@@ -47,7 +47,7 @@ void Program::for_each_buffer(int max_rows, const Visit& visit) {
 }
 
 size_t Program::scratch_bytes(int max_rows) {
-    size_t bytes = span_results_ ? kMaxSplitResults * sizeof(SpanResult) : 0;
+    size_t bytes = split_scratch_ ? sizeof(SplitScratch) : 0;
     for_each_buffer(max_rows, [&](const Buffer& buffer, size_t values) {
         bytes += buffer.has_values * values * sizeof(float);
         bytes += buffer.has_blocks * values / kBlockSize * sizeof(Block);

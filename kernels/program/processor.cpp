@@ -2,6 +2,8 @@
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
+#elif defined(__x86_64__)
+#include <cpuid.h>
 #endif
 
 #include "program/require.h"
@@ -12,6 +14,9 @@ namespace avx512 {
 extern const Kernels kernels;
 }
 namespace avx512bw {
+extern const Kernels kernels;
+}
+namespace avxvnni {
 extern const Kernels kernels;
 }
 namespace avx2 {
@@ -36,6 +41,18 @@ struct Candidate {
     return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512vl");
 }
+[[maybe_unused]] bool has_avx2() {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+[[maybe_unused]] bool has_avx_vnni() {
+#ifdef SAYSO_VNNI_AS_AVX512
+    return has_avx512() && __builtin_cpu_supports("avx512vnni");
+#else
+    // Older compilers have no name for this bit.
+    unsigned eax, ebx, ecx, edx;
+    return has_avx2() && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax >> 4 & 1;
+#endif
+}
 #elif defined(__aarch64__) && defined(__linux__)
 bool has_dot_product() { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
 #elif defined(__aarch64__) && defined(__APPLE__)
@@ -53,9 +70,11 @@ std::vector<Candidate> runnable() {
 #ifdef SAYSO_HAS_AVX512BW
     if (has_avx512()) found.push_back({"avx512bw", &avx512bw::kernels});
 #endif
+#ifdef SAYSO_HAS_AVXVNNI
+    if (has_avx_vnni()) found.push_back({"avxvnni", &avxvnni::kernels});
+#endif
 #ifdef SAYSO_HAS_AVX2
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        found.push_back({"avx2", &avx2::kernels});
+    if (has_avx2()) found.push_back({"avx2", &avx2::kernels});
 #endif
 #ifdef SAYSO_HAS_NEON
     if (has_dot_product()) found.push_back({"neon", &neon::kernels});
@@ -71,7 +90,7 @@ const Kernels& kernels_named(const std::string& name) {
 }
 
 int checked_threads(int threads) {
-    require(threads >= 1 && threads <= 1024, "the number of threads must be from 1 to 1024");
+    require(threads >= 1 && threads <= kMaxThreads, "the number of threads must be from 1 to 1024");
     return threads;
 }
 

@@ -138,7 +138,7 @@ class Program {
     std::vector<const StoreKv*> kv_layers_;
     std::vector<const Recur*> recurrences_;
     Linear* last_linear_ = nullptr;
-    SpanResult* span_results_ = nullptr;
+    SplitScratch* split_scratch_ = nullptr;
     size_t caching_operations_ = 0;  // later ones need only the rows whose outputs are wanted
     int token_limit_ = INT32_MAX, position_limit_ = INT32_MAX, max_rows_ = 0;
     size_t logit_stride_ = 0, state_width_ = 0;

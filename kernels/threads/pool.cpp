@@ -1,5 +1,6 @@
 #include "threads/pool.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace sayso {
@@ -76,6 +77,14 @@ void Pool::dispatch(int tasks, const void* body, Call call) {
         for (int task = 0; task < tasks; ++task) attempt(task);
     } else {
         unfinished_.store(tasks, std::memory_order_relaxed);
+        // The bits come first, since a late thread may take a share's last task at once.
+        for (int word = 0; word * 64 < threads(); ++word) {
+            uint64_t bits = 0;
+            for (int thread = word * 64; thread < std::min(threads(), word * 64 + 64); ++thread)
+                bits |= uint64_t(first_task(thread, tasks) < first_task(thread + 1, tasks))
+                        << thread % 64;
+            open_[word].store(bits, std::memory_order_relaxed);
+        }
         for (int thread = 0; thread < threads(); ++thread) {
             const uint64_t first = first_task(thread, tasks), end = first_task(thread + 1, tasks);
             shares_[thread].range.store(end << 32 | first, std::memory_order_release);
@@ -111,17 +120,31 @@ void Pool::serve(int thread) {
 // The body is read only after a claim, and a round cannot end before its claims are counted, so a
 // thread that arrives late simply joins the round that is then under way.
 void Pool::work(int thread) {
-    int done = 0;
-    for (int distance = 0; distance < threads(); ++distance) {
-        std::atomic<uint64_t>& range = shares_[(thread + distance) % threads()].range;
-        const bool own = distance == 0;
-        for (uint64_t left = range.load(); uint32_t(left) < left >> 32; left = range.load()) {
-            if (!range.compare_exchange_weak(left, own ? left + 1 : left - (1ull << 32))) continue;
-            attempt(own ? uint32_t(left) : (left >> 32) - 1);
-            ++done;
-        }
+    int done = drain(thread, true);
+    // Thieves start from their own places, so they spread out over the shares that are left.
+    for (int distance = 1; distance < threads();) {
+        const int share = (thread + distance) % threads();
+        const uint64_t ahead = open_[share / 64].load(std::memory_order_relaxed) >> share % 64;
+        if (ahead & 1) done += drain(share, false);
+        distance += ahead >> 1 ? 1 + __builtin_ctzll(ahead >> 1)
+                               : std::min(64 - share % 64, threads() - share);
     }
     if (done && (unfinished_ -= done) == 0) finished_.notify();
+}
+
+// Runs a share's tasks, from the front for its owner, and returns how many those were.
+int Pool::drain(int share, bool is_own) {
+    std::atomic<uint64_t>& range = shares_[share].range;
+    int done = 0;
+    for (uint64_t left = range.load(); uint32_t(left) < left >> 32; left = range.load()) {
+        const uint32_t first = uint32_t(left), last = uint32_t(left >> 32) - 1;
+        if (!range.compare_exchange_weak(left, is_own ? left + 1 : left - (1ull << 32))) continue;
+        if (first == last)
+            open_[share / 64].fetch_and(~(1ull << share % 64), std::memory_order_relaxed);
+        attempt(is_own ? first : last);
+        ++done;
+    }
+    return done;
 }
 
 }  // namespace sayso

@@ -13,6 +13,8 @@
 
 namespace sayso {
 
+constexpr int kMaxThreads = 1024;
+
 struct Interrupted : std::exception {};
 
 class Pool {
@@ -69,11 +71,14 @@ class Pool {
     void dispatch(int tasks, const void* body, Call call);
     void serve(int thread);
     void work(int thread);
+    int drain(int share, bool is_own);
     void attempt(int task) noexcept;
     void stop();
 
     std::vector<Share> shares_;
     std::vector<std::thread> workers_;
+    // A bit for each share that may have tasks left, so that a thief need not look at every one.
+    alignas(64) std::atomic<uint64_t> open_[kMaxThreads / 64] = {};
     alignas(64) std::atomic<uint64_t> round_{0};
     std::atomic<bool> stopping_{false};
     const void* body_ = nullptr;

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the kernels' tests under AddressSanitizer and UBSan, with GCC on Linux.
+# Runs the pool under ThreadSanitizer, and the kernels' tests under AddressSanitizer and UBSan, with
+# GCC on Linux.
 # `make test-sanitizers` calls it with a Python that has the build tools, then pytest's arguments.
 set -euo pipefail
 python=$1
@@ -7,6 +8,12 @@ shift
 cd "$(dirname "$0")/../.."
 PATH=$(dirname "$python"):$PATH
 work=$PWD/build/sanitizers
+
+mkdir -p "$work"
+g++ -std=c++17 -O1 -g -fsanitize=thread -pthread -I kernels -o "$work/pool" \
+    tests/kernels/pool_rounds.cpp kernels/threads/pool.cpp
+# This sanitizer does not start under the wide address randomization of recent kernels.
+TSAN_OPTIONS=halt_on_error=1 setarch --addr-no-randomize "$work/pool"
 
 # -Og leaves the tiles' loops rolled up, which keeps the build short.
 cmake -S . -B "$work/kernels" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_COMPILER=g++ \

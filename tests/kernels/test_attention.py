@@ -143,6 +143,15 @@ def test_chunks_and_threads_change_no_bit(isa, shape, threads):
     assert_array_equal(attention.in_chunks(1, 62, 1, 1, 70, 3, 160, *[1] * 20, 2, 5), whole)
 
 
+@pytest.mark.parametrize("shape", [{}, {"window": 270}, SHAPES[4], SHAPES[5]], ids=str)
+def test_many_threads_that_take_the_spans_in_waves_change_no_bit(isa, shape):
+    whole = Attention(Processor(isa, 1), **shape).in_chunks()
+    attention = Attention(Processor(isa, 64), **shape)
+    rows = 900 // attention.shape[0]  # so many that a wave has room for four spans
+
+    assert_array_equal(attention.in_chunks(LENGTH - 2 - rows, rows, 1), whole)
+
+
 def test_a_latent_row_is_kept_once(processor):
     program = Attention(processor, heads=2, kv_heads=1, size=64, latent=512).bench.program
 

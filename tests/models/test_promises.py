@@ -98,8 +98,9 @@ def test_scoring_the_tokens_that_were_generated(model, alone):
     assert reply.choices[0].prompt_scores[-12:] == [token.score for token in alone[0]]
 
 
-def test_three_threads(load, alone):
-    with load(threads=3) as model:
+@pytest.mark.parametrize("threads", [3, 64])
+def test_more_threads(load, alone, threads):
+    with load(threads=threads) as model:
         assert tokens(model.generate(PROMPT, **OPTIONS)) == alone
 
 
