@@ -1,4 +1,4 @@
-"""How sayso alone copes with ten times the prompt, ten times the users, and a rude neighbour."""
+"""How sayso alone copes with a long prompt, ten times the users, and a rude neighbour."""
 
 import argparse
 import json
@@ -18,8 +18,7 @@ from bench.errors import BenchError
 from bench.prose import Prose
 from bench.workloads import completion, warm_up
 
-ROUNDS = 3
-CONTEXT = 8192
+CONTEXT = 16384
 
 
 def longest_gap(client: Client, prose: Prose, disturbance: Call) -> float:
@@ -29,7 +28,7 @@ def longest_gap(client: Client, prose: Prose, disturbance: Call) -> float:
         with suppress(BenchError):  # some are meant to be refused
             client.run([disturbance], Unit.PROMPT_TOKENS)
 
-    body = completion(prose, prose.passage(30), CONTEXT // 2, stream=True).body
+    body = completion(prose, prose.passage(30), 4096, stream=True).body
     with closing(HTTPConnection(HOST, client.port)) as connection, ThreadPoolExecutor(1) as pool:
         connection.request("POST", "/v1/completions", json.dumps(body))
         lines = connection.getresponse()
@@ -51,8 +50,8 @@ def cases(client: Client, prose: Prose) -> dict[str, Callable[[], float]]:
 
     oversized = Call(body={"prompt": prose.passage(1000) * 2000})
     return {
-        "A prompt of 700 tokens": wall(1, 700, 1),
-        "A prompt of 7,000 tokens": wall(1, 7000, 1),
+        "A prompt of 2,000 tokens": wall(1, 2000, 1),
+        "A prompt of 16,000 tokens": wall(1, 16000, 1),
         "6 users, 200 tokens in and 96 out each": wall(6, 200, 96),
         "60 such users": wall(60, 200, 96),
         "A stream's longest gap during a prompt of 7,000 tokens": lambda: longest_gap(
@@ -68,13 +67,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.growth", description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("--threads", type=int, default=facts.usable_cores())
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     with servers.running(servers.sayso(args.model, args.threads, CONTEXT)) as client:
         prose = Prose(client.count_tokens)
         client.run([warm_up(prose)], Unit.OUTPUT_TOKENS)
         print("| Case | Median, s | Most, s |\n|---|---|---|")
         for name, measure in cases(client, prose).items():
-            seconds = [measure() for _ in range(ROUNDS)]
+            seconds = [measure() for _ in range(args.rounds)]
             print(f"| {name} | {median(seconds):.3g} | {max(seconds):.3g} |", flush=True)
 
 
