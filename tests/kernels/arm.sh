@@ -55,8 +55,9 @@ cmake -S . -B "$work/kernels" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Re
     -DPython_EXECUTABLE="$work/python" -DPython_INCLUDE_DIR="$root/usr/include/python$version" \
     -Dnanobind_DIR="$("$python" -m nanobind --cmake_dir)"
 cmake --build "$work/kernels"
-# This `sayso` package holds the kernels alone, so the server's dependencies are not needed.
 cmake --install "$work/kernels" --prefix "$work/site"
+# This `sayso` imports the checkout's modules only on demand, which spares the server's dependencies.
+echo '__path__.append("src/sayso")' >"$work/site/sayso/__init__.py"
 
 export PYTHONPATH=$work/site OPENBLAS_NUM_THREADS=1
 unset OPENBLAS_CORETYPE  # it would name a processor of the host

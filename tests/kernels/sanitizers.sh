@@ -22,7 +22,8 @@ cmake -S . -B "$work/kernels" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=No
     -DPython_EXECUTABLE="$python" -Dnanobind_DIR="$("$python" -m nanobind --cmake_dir)"
 cmake --build "$work/kernels"
 cmake --install "$work/kernels" --prefix "$work/site"
-touch "$work/site/sayso/__init__.py"
+# This `sayso` imports the checkout's modules only on demand, which spares the server's dependencies.
+echo '__path__.append("src/sayso")' >"$work/site/sayso/__init__.py"
 
 # -S keeps an editable install from offering its own kernels.
 PYTHONPATH=$work/site:$("$python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
