@@ -5,11 +5,12 @@ import json
 import numpy as np
 import pytest
 
-import sayso
 from sayso._kernels import instruction_sets
 from tests.models import families
 from tests.models.catalog import EACH_KERNEL, FAMILIES
+from tests.models.catalog.family import without
 from tests.models.families import CONFIGS, recorded
+from tests.models.measuring import measured
 
 # The cache holds keys and values in 16 bits, which sharp attention magnifies to about half of this.
 TOLERANCE = 0.01
@@ -28,8 +29,7 @@ def tolerance(name):
 
 
 def errors(path, name, **settings):
-    with sayso.load(path, runtime="native", **families.LOADING | settings) as model:
-        return np.abs(families.measure(model, name) - recorded(name)["values"])
+    return np.abs(measured(path, name, **settings) - recorded(name)["values"])
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -76,6 +76,40 @@ def test_scaling_that_is_added_to_a_saved_config_takes_effect(tmp_path):
     folder = families.write_folder(tmp_path, "qwen2-yarn", config)
 
     assert distance(folder, "qwen2-yarn") < TOLERANCE
+
+
+_YARN = {"rope_type": "yarn", "beta_fast": 32.0, "beta_slow": 1.0}
+_GPT_OSS_ROPE = _YARN | {
+    "factor": 32.0,
+    "original_max_position_embeddings": 4096,
+    "truncate": False,
+}
+_MINISTRAL_ROPE = _YARN | {"factor": 16.0, "original_max_position_embeddings": 16384}
+_MINISTRAL_ROPE |= {
+    "rope_theta": 1e6,
+    "mscale": 1,
+    "mscale_all_dim": 1,
+    "llama_4_scaling_beta": 0.1,
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "defaults"),
+    [
+        ("gpt-oss", {"rope_scaling": _GPT_OSS_ROPE, "rms_norm_eps": 1e-5, "swiglu_limit": 7.0}),
+        ("ministral3", {"rope_parameters": _MINISTRAL_ROPE, "rms_norm_eps": 1e-5}),
+        ("deepseek-v3", {"routed_scaling_factor": 2.5, "n_group": 8, "topk_group": 4}),
+        ("glm4-moe-lite", {"routed_scaling_factor": 1.8, "rms_norm_eps": 1e-5, "n_group": 1}),
+    ],
+)
+def test_a_setting_that_is_left_out_has_transformers_default(tmp_path, name, defaults):
+    stated, _ = families.mistaken(CONFIGS[name], {}, defaults)
+    expected = measured(families.write_folder(tmp_path, name, stated), name)
+    text = without(stated.get("text_config", stated), *defaults)
+    left_out = stated | {"text_config": text} if "text_config" in stated else text
+    (tmp_path / "config.json").write_text(json.dumps(left_out))
+
+    assert np.array_equal(measured(tmp_path, name), expected)
 
 
 @pytest.mark.parametrize(

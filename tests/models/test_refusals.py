@@ -10,8 +10,6 @@ from sayso.errors import UnsupportedModel
 from tests.models import families
 from tests.models.families import CONFIGS
 
-FP8 = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
-
 
 @pytest.mark.parametrize(
     ("name", "change", "message"),
@@ -31,10 +29,9 @@ FP8 = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128,
         ("gemma4-dense", {"per_layer_config": {"1": {"sliding_window": 4}}}, "1.sliding_window"),
         ("gemma4-dense", {"layer_types": 3 * ["chunked_attention"]}, "chunked_attention"),
         ("gpt-oss", {"swiglu_alpha": 1.0}, "swiglu_alpha"),
-        ("gpt-oss", FP8, "fp8"),
-        ("deepseek-v3", FP8, "fp8"),
-        ("ministral3", FP8, "fp8"),
+        ("gpt-oss", {"quantization_config": {"quant_method": "fp8"}}, "fp8"),
         ("mixtral", {"quantization_config": {"quant_method": "mxfp4"}}, "mxfp4"),
+        ("ministral3", {"quantization_config": {"quant_method": "compressed-tensors"}}, "compre"),
         ("deepseek-v3", {"scoring_func": "softmax"}, "scoring_func"),
         ("deepseek-v3", {"topk_method": "greedy"}, "topk_method"),
         ("lfm2", {"layer_types": 4 * ["sliding_attention"]}, "sliding_attention"),

@@ -4,12 +4,12 @@ import pytest
 from numpy.testing import assert_array_equal
 from safetensors.numpy import save_file
 
-import sayso
 from sayso.errors import ModelError, UnsupportedModel
 from sayso.weights.folder import read_tensors
 from sayso.weights.gguf import read_gguf
 from sayso.weights.mxfp4 import join_mxfp4
 from tests.models import families
+from tests.models.measuring import measured
 from tests.support.programs import random_matrix
 from tests.support.rewrite import rewritten
 
@@ -39,11 +39,6 @@ def test_codes_and_scales_that_do_not_fit_are_refused(tmp_path):
         published(tmp_path, np.zeros((4, 3, 16), np.uint8), np.zeros((4, 2), np.uint8))
 
 
-def native_values(path):
-    with sayso.load(path, runtime="native", **families.LOADING) as model:
-        return families.measure(model, "gpt2")
-
-
 def test_tables_and_vectors_of_odd_types_are_read_exactly(tmp_path):
     source = families.write_gguf(tmp_path / "F32.gguf", "gpt2")
     originals = {tensor.name: tensor.data for tensor in gguf.GGUFReader(source).tensors}
@@ -60,8 +55,8 @@ def test_tables_and_vectors_of_odd_types_are_read_exactly(tmp_path):
     }
 
     assert_array_equal(
-        native_values(rewritten(source, tmp_path / "odd.gguf", odd)),
-        native_values(rewritten(source, tmp_path / "wide.gguf", wide)),
+        measured(rewritten(source, tmp_path / "odd.gguf", odd), "gpt2"),
+        measured(rewritten(source, tmp_path / "wide.gguf", wide), "gpt2"),
     )
 
 
@@ -71,4 +66,4 @@ def test_a_type_without_kernels_is_refused_by_name(tmp_path):
     table = {"token_embd.weight": (np.zeros((rows, width // 64 * 36), np.uint8), "NVFP4")}
 
     with pytest.raises(UnsupportedModel, match="NVFP4"):
-        native_values(rewritten(source, tmp_path / "odd.gguf", table))
+        measured(rewritten(source, tmp_path / "odd.gguf", table), "gpt2")

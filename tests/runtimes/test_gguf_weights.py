@@ -4,9 +4,9 @@ import gguf
 import numpy as np
 import pytest
 
-import sayso
 from sayso.weights.gguf import read_gguf
 from tests.models import families
+from tests.models.measuring import measured
 from tests.support.tiny import finish
 
 llama_cpp = pytest.importorskip("llama_cpp", reason="`make test-llamacpp` installs and tests it")
@@ -17,11 +17,11 @@ ARCHITECTURES = ["llama-3", "mistral", "qwen2", "qwen3", "gemma3", "phi3-long", 
 # Here libllama departs from transformers, which tests/models holds us to: it leaves out Phi-3's
 # window, takes LongRoPE's long factors in any context that it can make, and ignores beta_fast.
 OTHERWISE = {"phi3-window", "phi3-short", "qwen3-yarn"}
-
-
-def values(path, name, runtime):
-    with sayso.load(path, runtime=runtime, **families.LOADING) as model:
-        return families.measure(model, name)
+# It also rounds YaRN's bounds whatever the file says, and guesses GLM's router from the model's
+# size. So these files are given the settings under which it is right.
+_ROUNDED_BOUNDS = {"rope.scaling.yarn_truncate": True}
+AGREED = {"gpt-oss": _ROUNDED_BOUNDS, "glm4-moe-lite": {"expert_gating_func": 2}}
+MXFP4 = "gpt-oss-mxfp4"
 
 
 def quantized(folder, name, mix, pure=False):
@@ -47,8 +47,8 @@ def widened(path):
 
 def mean_errors(path, name):
     """Ours and libllama's against the widened file, and then against each other."""
-    exact = values(widened(path), name, "native")
-    ours, theirs = values(path, name, "native"), values(path, name, "llamacpp")
+    exact = measured(widened(path), name, "native")
+    ours, theirs = measured(path, name, "native"), measured(path, name, "llamacpp")
     return [np.abs(a - b).mean() for a, b in ((ours, exact), (theirs, exact), (ours, theirs))]
 
 
@@ -56,11 +56,21 @@ def matrix_types(path):
     return {t.type for name, t in read_gguf(path).tensors.items() if "blk" in name and t.shape[1:]}
 
 
-@pytest.mark.parametrize("name", [name for name in families.CONFIGS if name not in OTHERWISE])
+@pytest.mark.parametrize("name", sorted(families.CONFIGS.keys() - {*OTHERWISE, MXFP4}))
 def test_float_files_match(tmp_path, name):
-    path = families.write_gguf(tmp_path / "F32.gguf", name)
+    path = families.write_gguf(tmp_path / "F32.gguf", name, AGREED.get(name))
 
-    assert values(path, name, "native") == pytest.approx(values(path, name, "llamacpp"), abs=0.04)
+    assert measured(path, name, "native") == pytest.approx(
+        measured(path, name, "llamacpp"), abs=0.04
+    )
+
+
+def test_mxfp4_experts_match(tmp_path):
+    """Rounded activations send a few tokens to another expert, so the median is compared."""
+    path = families.write_gguf(tmp_path / "MXFP4.gguf", MXFP4, _ROUNDED_BOUNDS)
+    apart = np.abs(measured(path, MXFP4, "native") - measured(path, MXFP4, "llamacpp"))
+
+    assert np.median(apart) < 0.025
 
 
 @pytest.mark.parametrize("type", TYPES)

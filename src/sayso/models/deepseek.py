@@ -23,10 +23,20 @@ _NAMES = NAMES | {
 }
 
 
-def deepseek_v3(model: Module, epsilon: float = 1e-6) -> None:
+def deepseek_v3(model: Module) -> None:
+    _describe(model, rms_norm_eps=1e-6, routed_scaling_factor=2.5, n_group=8, topk_group=4)
+
+
+def glm4_moe_lite(model: Module) -> None:
+    _describe(model, rms_norm_eps=1e-5, routed_scaling_factor=1.8)
+
+
+def _describe(model: Module, **defaults: float) -> None:
     settings = model.settings
+    for key, value in defaults.items():
+        settings.assume(key, None, value)
     rotated = settings.count("qk_rope_head_dim", "rope.dimension_count", 64)
-    blocks, width, context, norm, usual, mlp = read_shape(model, _NAMES, epsilon, head_size=rotated)
+    blocks, width, context, norm, usual, mlp = read_shape(model, _NAMES, head_size=rotated)
     attention = _read_attention(model, usual.heads, rotated)
     model.graph.set_context(context, attention.rotary.switches_at)
 
@@ -40,10 +50,6 @@ def deepseek_v3(model: Module, epsilon: float = 1e-6) -> None:
         else:
             mlp(block, normed, add_to(hidden))
     unembed(model, norm(model, "output_norm", hidden))
-
-
-def glm4_moe_lite(model: Module) -> None:
-    deepseek_v3(model, epsilon=1e-5)
 
 
 def _read_attention(model: Module, heads: int, rotated: int) -> LatentAttention:

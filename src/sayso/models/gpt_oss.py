@@ -21,10 +21,17 @@ _NAMES = NAMES | {
         for part in ("bias", "blocks", "scales")
     },
 }
+_YARN = {
+    "rope_type": "yarn",
+    "factor": 32,
+    "original_max_position_embeddings": 4096,
+    "truncate": False,
+}
 
 
 def gpt_oss(model: Module) -> None:
     settings = model.settings
+    settings.assume("rope_parameters", None, _YARN)
     settings.assume(None, "rope.scaling.yarn_truncate", False)  # older files do not say
     blocks, width, context, norm, attention, mlp = read_shape(model, _NAMES, epsilon=1e-5)
     settings.require("swiglu_alpha", None, 1.702)

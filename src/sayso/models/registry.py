@@ -26,6 +26,7 @@ from sayso.models.settings import Settings
 from sayso.models.smollm3 import smollm3
 from sayso.models.weights import Weights
 from sayso.weights.checkpoint import Checkpoint
+from sayso.weights.fp8 import widen_fp8
 
 # By config.json's model_type, and by GGUF's general.architecture.
 _FAMILIES: dict[Callable[[Module], None], str] = {
@@ -62,13 +63,15 @@ def describe(checkpoint: Checkpoint, graph: Graph) -> Pooling:
         raise UnsupportedModel(
             f"The architecture {checkpoint.architecture!r} is not supported by sayso's kernels."
         )
-    model = Module(graph, Settings(checkpoint), Weights(checkpoint.tensors))
-    model.settings.refuse_quantization(["mxfp4"] if checkpoint.architecture == "gpt_oss" else [])
+    settings, tensors = Settings(checkpoint), checkpoint.tensors
+    if settings.quantization("mxfp4" if checkpoint.architecture == "gpt_oss" else "fp8") == "fp8":
+        tensors = widen_fp8(tensors, settings.get("quantization_config.weight_block_size"))
+    model = Module(graph, settings, Weights(tensors))
     try:
         ARCHITECTURES[checkpoint.architecture](model)
     except ValueError as error:
         raise UnsupportedModel(f"This model's shape is not supported: {error}.") from error
-    pooling = read_pooling(checkpoint, model.settings)
-    model.settings.refuse_unread()
+    pooling = read_pooling(checkpoint, settings)
+    settings.refuse_unread()
     model.weights.refuse_unread()
     return pooling

@@ -58,7 +58,7 @@ class Settings:
     def assume(self, config: str | None, gguf: str | None, value: Any) -> None:
         """A family's own default for a setting that shared code reads."""
         if key := gguf if self.is_gguf else config:
-            self._values[key] = self.get(config, gguf, value)
+            self._values |= _flatten({key: self.get(config, gguf, value)})
 
     def get(self, config: str | None, gguf: str | None = None, default: Any = None) -> Any:
         key = (gguf if self.is_gguf else config) or ""
@@ -141,10 +141,13 @@ class Settings:
                 if (value := self._values[key]) != 0 or value is False:
                     raise UnsupportedModel(f"{key} = {value!r} is not supported.")
 
-    def refuse_quantization(self, allowed: list[str]) -> None:
-        method = self.get("quantization_config.quant_method")
-        if self.get("quantization_config") is not None and method not in allowed:
+    def quantization(self, allowed: str) -> str | None:
+        """How the safetensors are already quantized. Any other way is refused."""
+        if self.get("quantization_config") is None:
+            return None
+        if (method := self.get("quantization_config.quant_method")) != allowed:
             raise UnsupportedModel(f"Weights quantized with {method} are not supported; GGUF is.")
+        return allowed
 
     def _name(self, config: str | None, gguf: str | None) -> str:
         return str(gguf if self.is_gguf else config)
