@@ -143,8 +143,9 @@ def stream_has_no_done(body, relay):
 @caught_by("characters")
 def stream_repeats_wide_characters(body, relay):
     def repeat(choice):
-        if body.get("stream") and not choice.get("text", "").isascii():
-            choice["text"] *= 2
+        # Character by character, since how many a chunk holds depends on the load.
+        if body.get("stream") and "text" in choice:
+            choice["text"] = "".join(c if c.isascii() else c * 2 for c in choice["text"])
 
     return changing_choices(relay(body), repeat)
 

@@ -20,6 +20,10 @@ def tools(count):
     return [{"type": "function", "function": {"name": f"f{number}"}} for number in range(count)]
 
 
+def optional(count):
+    return {"type": "object", "properties": {f"p{n}": {"type": "null"} for n in range(count)}}
+
+
 def post_by_hand(url, body, length=None):
     connection = socket.socket()
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
@@ -42,6 +46,14 @@ def post_by_hand(url, body, length=None):
         (limits.BANNED_STRINGS, lambda size: {"banned_strings": [f"@{n}" for n in range(size)]}),
         (limits.BREAKERS, lambda size: {"dry_sequence_breakers": ["@"] * size}),
         (limits.BREAKER_LENGTH, lambda size: {"dry_sequence_breakers": ["@" * size]}),
+        (
+            limits.OPTIONAL_PROPERTIES,
+            lambda size: {"json_schema": optional(size), "max_tokens": 20},
+        ),
+        (
+            limits.OPTIONAL_PROPERTIES,
+            lambda size: {"grammar": f"start: %json {json.dumps(optional(size))}", "max_tokens": 9},
+        ),
         (limits.GRAMMAR_LENGTH, lambda size: {"grammar": 'root ::= "a" #'.ljust(size, "-")}),
         (
             limits.TOOLS,

@@ -54,7 +54,11 @@ class Choice(Task):
     @cached_property
     def constraint(self) -> Constraint | None:
         start = self.rules.constraints.get(self.prompt.healed)
-        return start.copy() if start else None
+        return start.copy(self.rules.constraint_cost) if start else None
+
+    @property
+    def is_busy(self) -> bool:
+        return self.constraint is not None and self.constraint.is_busy
 
     @property
     def room(self) -> int:
@@ -81,14 +85,14 @@ class Choice(Task):
             self._score_cache.add(self.prompt.tokens, self.salt, alternatives, known)
 
     def prepare(self, logits: NDArray[np.float32]) -> Narrowing | None:
-        """None if the choice ends without another token."""
+        """None if the choice ends without another token, or must wait for its constraint."""
         if len(self.tokens) == len(self.prompt.tokens):
             self.prompt_computed()
         if self.room == 0:
             self.finish(self._limit_reached())
         elif self._is_complete():
             self.finish(Stop("constraint_complete"))
-        if self.stop:
+        if self.stop or (self.constraint and self.constraint.would_stall):
             return None
         allowed = self.constraint.allowed() if self.constraint else None
         if self._sections and (token := self._sections.closing_token()) is not None:
@@ -170,7 +174,9 @@ class Choice(Task):
             self._healing = max(
                 0, len(self.prompt.healed.encode()) - len(self.rules.vocabulary.join(drawn))
             )
-            self.constraint = self.rules.constraints[self.prompt.healed].copy()
+            self.constraint = self.rules.constraints[self.prompt.healed].copy(
+                self.rules.constraint_cost
+            )
             for token in drawn:
                 self.constraint.advance(token)
         elif count and self.constraint:

@@ -109,6 +109,9 @@ class Engine:
         self._commands.put(partial(self._cancel, job))
         self._interrupt_if_unwanted()
 
+    def _wake(self) -> None:
+        self._commands.put(lambda: None)
+
     def _interrupt_if_unwanted(self) -> None:
         with self._lock:
             is_unwanted = self._is_closing or all(job.is_cancelled for job in self._stepping)
@@ -148,7 +151,10 @@ class Engine:
             self.runtime.cache.forget(job.salt)
 
     def _step(self) -> None:
-        work = self._scheduler.schedule()
+        if not (work := self._scheduler.schedule()):
+            if any(task.is_busy for task in self._scheduler.running):
+                self._commands.get()()
+            return
         self._stepping = jobs = {item.sequence.job for item in work}
         self._interrupt_if_unwanted()
         wake_readers([job for job in jobs if job.note_progress()])
@@ -183,7 +189,9 @@ class Engine:
                         self.on_gap(now - task.extended_at)
                     task.extended_at = now if task.generated else None
                     task.draft = self._draft(task, len(work))
-                if task.behind < 1:  # it has gone back, and finds what is left in the prefix cache
+                    if task.constraint and task.constraint.would_stall:
+                        task.constraint.work_ahead(self._wake)
+                if task.behind < 1:  # it went back or chose nothing, and resumes from the cache
                     self._scheduler.preempt(task)
         for job in jobs:
             if job.outcome.done():

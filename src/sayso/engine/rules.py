@@ -8,6 +8,7 @@ from sayso.engine.request import Prompt, Request
 from sayso.errors import ContextOverflow, RequestError
 from sayso.runtimes.protocol import Traits
 from sayso.sampling.constraint import Compiler
+from sayso.sampling.cost import Cost
 from sayso.sampling.grammar import after_text
 from sayso.sampling.sampler import Sampler
 from sayso.text.phrases import Phrases
@@ -73,6 +74,7 @@ class Rules:
             healed: after_text(healed, request.grammar) if healed else request.grammar
             for healed in {prompt.healed for prompt in request.prompts}
         }
+        self.constraint_cost = Cost()
         self.constraints = {
             healed: compiler.compile(grammar) for healed, grammar in grammars.items() if grammar
         }

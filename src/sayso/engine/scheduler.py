@@ -38,6 +38,11 @@ class Sequence:
         """Called each time that the sequence is given room in the cache."""
 
     @property
+    def is_busy(self) -> bool:
+        """Whether another thread is working for it. It keeps its room, but sits steps out."""
+        return False
+
+    @property
     def behind(self) -> int:
         return len(self.tokens) - (self.cache.length if self.cache else 0)
 
@@ -106,6 +111,8 @@ class Scheduler(Generic[Scheduled]):
         # Drafts get the rows of logits beyond one for each sequence.
         spare = min(logits - len(self.running), self._traits.max_drafts)
         for sequence in self.running:
+            if sequence.is_busy:
+                continue
             if sequence.behind > 1:
                 prefilling.append(sequence)
                 continue

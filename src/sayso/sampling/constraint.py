@@ -2,43 +2,69 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
+import sayso.limits as limits
 from sayso.errors import RequestError
+from sayso.sampling.cost import Cost
 from sayso.sampling.failures import explain
 from sayso.sampling.grammar import Grammar
+from sayso.sampling.stack import with_stack_for
 from sayso.text.vocabulary import Vocabulary
 
 _REMEMBERED_GRAMMARS = 16
+_MOST_ITEMS = 5 * limits.OPTIONAL_PROPERTIES  # the parser keeps four for each that may come next
 
 
 class Constraint:
     """A matcher never raises, so every call is followed by a look at its state."""
 
-    def __init__(self, matcher: LLMatcher, vocabulary: LLTokenizer, param: str | None) -> None:
+    def __init__(
+        self, matcher: LLMatcher, vocabulary: LLTokenizer, param: str | None, cost: Cost
+    ) -> None:
         self._matcher = matcher
         self._vocabulary = vocabulary
         self._param = param
+        self._cost = cost
+        self._next_mask: Future[bytes] | None = None
         self._check()
 
-    def copy(self) -> "Constraint":
-        return Constraint(self._matcher.deep_copy(), self._vocabulary, self._param)
+    def copy(self, cost: Cost | None = None) -> "Constraint":
+        """Copies that are given one `cost` share it."""
+        return Constraint(self._matcher.deep_copy(), self._vocabulary, self._param, cost or Cost())
+
+    @property
+    def would_stall(self) -> bool:
+        """Whether `allowed` would take long, unless `work_ahead` comes first."""
+        return self._cost.is_slow and self._next_mask is None
+
+    def work_ahead(self, when_done: Callable[[], None]) -> None:
+        """While it is busy with this, nothing else may be asked of it."""
+        self._next_mask = self._cost.apart(self._compute_mask)
+        self._next_mask.add_done_callback(lambda _: when_done())
+
+    @property
+    def is_busy(self) -> bool:
+        return self._next_mask is not None and not self._next_mask.done()
 
     def allowed(self) -> bytes:
         """One bit for each token."""
-        mask = self._matcher.compute_bitmask()
-        self._check()
-        return mask
+        return self._next_mask.result() if self._next_mask else self._compute_mask()
 
     def forced(self) -> list[int]:
-        return self._matcher.compute_ff_tokens()
+        return [] if self._cost.is_slow else self._cost.measure(self._matcher.compute_ff_tokens)
 
     def advance(self, token: int) -> None:
-        self._matcher.consume_token(token)
+        self._next_mask = None
+        self._cost.measure(lambda: self._matcher.consume_token(token))
         self._check()
 
     def rewind(self, count: int) -> None:
+        self._next_mask = None
         self._matcher.rollback(count)
         self._check()
 
@@ -57,6 +83,19 @@ class Constraint:
         matcher.rollback(without)
         matcher.consume_tokens(self._vocabulary.tokenize_bytes(then))
         return not matcher.is_error() and matcher.is_accepting()
+
+    def _compute_mask(self) -> bytes:
+        if self._cost.is_past_limit:
+            raise RequestError(
+                f"The constraint took more than the limit of {limits.CONSTRAINT_SECONDS} seconds "
+                f"beyond {limits.CONSTRAINT_TOKEN_MILLISECONDS} ms for each token. The usual "
+                "cause is a grammar that can match one text in many ways.",
+                self._param,
+                code="constraint_too_slow",
+            )
+        mask = self._cost.measure(self._matcher.compute_bitmask, tokens=1)
+        self._check()
+        return mask
 
     def _check(self) -> None:
         if self._matcher.is_error():
@@ -100,9 +139,10 @@ class Compiler:
                 return self._recent[grammar]
             # Built on first use: it takes time and memory that most servers never need.
             trie = self._trie = self._trie or self._build_trie()
-        limits = LLParserLimits(verbose_errors=False)
-        matcher = LLMatcher(trie, grammar.serialize(), log_level=0, limits=limits)
-        constraint = Constraint(matcher, trie, grammar.param)
+        bounds = LLParserLimits(max_items_in_row=_MOST_ITEMS, verbose_errors=False)
+        build = partial(LLMatcher, trie, log_level=0, limits=bounds)
+        matcher = with_stack_for(grammar.serialize(), build)
+        constraint = Constraint(matcher, trie, grammar.param, Cost())
         constraint.allowed()  # some grammars only fail here
         with self._lock:
             self._recent[grammar] = constraint

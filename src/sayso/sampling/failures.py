@@ -2,6 +2,10 @@
 
 import re
 
+from llguidance import LLMatcher
+
+from sayso.sampling.stack import with_stack_for
+
 _REGEX = re.compile(r"regex parse error:\n(?P<lines>.*?)\nerror: (?P<reason>[^\n]*)", re.DOTALL)
 _POINTED = re.compile(r"    (?P<regex>[^\n]*)\n    (?P<before> *)\^")
 _PLACE = re.compile(r"^(?:at )?(\d+)\(\d+\): ")
@@ -10,6 +14,12 @@ _KNOWN = {
     r"NoExtension|EmptyMask": "no token of this model can continue the text",
     r"(?i)too (many|complex|big|large)|fuel|row has|limit of": "it is too large or too complex",
 }
+
+
+def why_invalid(grammar: str) -> str:
+    """Empty if it compiles."""
+    failed, messages = with_stack_for(grammar, LLMatcher.validate_grammar_with_warnings)
+    return explain(messages[0]) if failed else ""
 
 
 def explain(error: str) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +10,12 @@ from typing import Any
 
 from llguidance import regex_to_lark
 
+import sayso.limits as limits
 from sayso.errors import RequestError
-from sayso.sampling.schema import prepare
+from sayso.sampling.schema import most_optional, prepare
 
 ANY_TEXT = "/(?s:.*)/"
+_INLINE_SCHEMA = re.compile(r"%json\s*(?=\{)")
 
 # With free whitespace, a small model can emit it forever, and far fewer tokens are forced.
 _FIXED_SEPARATORS = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
@@ -50,6 +53,8 @@ def literal(text: str) -> str:
 
 
 def lark(source: str, *parts: Grammar, param: str | None = None) -> Grammar:
+    for schema in _inline_schemas(source):
+        _check_optional(schema, param)
     inherited = next((part.param for part in parts if part.param), None)
     return Grammar("lark_grammar", source, parts, param or inherited)
 
@@ -64,6 +69,7 @@ def choice(options: Sequence[str], param: str | None = None) -> Grammar:
 
 def json_schema(schema: Mapping[str, Any], param: str | None = None) -> Grammar:
     """Refuses a schema that cannot be enforced in full."""
+    _check_optional(schema, param)
     prepared = prepare(schema)
     if prepared.relaxed:
         raise RequestError(
@@ -77,6 +83,27 @@ def json_schema(schema: Mapping[str, Any], param: str | None = None) -> Grammar:
 def prepared_json(schema: Mapping[str, Any], param: str | None = None) -> Grammar:
     source = json.dumps({**schema, "x-guidance": _FIXED_SEPARATORS})
     return Grammar("json_schema", source, param=param)
+
+
+def _inline_schemas(source: str) -> Iterator[Any]:
+    end = 0
+    while start := _INLINE_SCHEMA.search(source, end):
+        try:
+            schema, end = json.JSONDecoder().raw_decode(source, start.end())
+        except (ValueError, RecursionError):
+            return  # the compiler will say what is wrong, if anything is
+        yield schema
+
+
+def _check_optional(schema: Any, param: str | None) -> None:
+    """The parser's time grows with more than the square of their number."""
+    if (count := most_optional(schema)) > limits.OPTIONAL_PROPERTIES:
+        raise RequestError(
+            f"An object in the schema has {count} optional properties, and the limit is "
+            f"{limits.OPTIONAL_PROPERTIES}.",
+            param,
+            code="invalid_constraint",
+        )
 
 
 def after_text(text: str, grammar: Grammar | None) -> Grammar:

@@ -7,9 +7,7 @@ from itertools import permutations
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from llguidance import LLMatcher
-
-from sayso.sampling.failures import explain
+from sayso.sampling.failures import why_invalid
 from sayso.sampling.variants import Schema, TooManyVariants, member_schema, variants
 
 FORMATS = frozenset(
@@ -55,6 +53,16 @@ def prepare(schema: Schema, most_listed: int | None = None) -> Prepared:
     return _prepare(json.dumps(schema), most_listed)
 
 
+def most_optional(schema: Any) -> int:
+    """The number of optional properties of the object that has most."""
+    return max(map(_count_optional, _objects(schema)), default=0)
+
+
+def _count_optional(schema: dict[str, Any]) -> int:
+    listed, required = schema.get("properties"), schema.get("required", [])
+    return len(listed.keys() - required) if isinstance(listed, dict) and _are_names(required) else 0
+
+
 @lru_cache(maxsize=256)  # an agent sends the same tools with every turn
 def _prepare(source: str, most_listed: int | None) -> Prepared:
     schema = json.loads(source)
@@ -69,9 +77,7 @@ def _prepare(source: str, most_listed: int | None) -> Prepared:
 
 
 def _failure(schema: Schema) -> str:
-    grammar = json.dumps({"grammars": [{"json_schema": schema}]})
-    failed, messages = LLMatcher.validate_grammar_with_warnings(grammar)
-    return explain(messages[0]) if failed else ""
+    return why_invalid(json.dumps({"grammars": [{"json_schema": schema}]}))
 
 
 class _Preparation:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
-from llguidance import LLMatcher
 from pydantic import Field
 
 import sayso.limits as limits
@@ -12,7 +11,7 @@ from sayso.api.fields.base import Fields
 from sayso.api.fields.constraints import Schema, within_size
 from sayso.errors import RequestError
 from sayso.prompts.conversation import Conversation, Tool
-from sayso.sampling.failures import explain
+from sayso.sampling.failures import why_invalid
 from sayso.sampling.grammar import Grammar
 
 Name = Annotated[str, Field(min_length=1, max_length=256)]
@@ -61,9 +60,8 @@ def _check_grammars(grammars: Sequence[Grammar]) -> None:
             "tools",
         )
     for grammar in grammars:
-        failed, messages = LLMatcher.validate_grammar_with_warnings(grammar.serialize())
-        if failed:
-            message = f"{grammar.param}: {explain(messages[0])}."
+        if reason := why_invalid(grammar.serialize()):
+            message = f"{grammar.param}: {reason}."
             raise RequestError(message, grammar.param, code="invalid_constraint")
 
 
