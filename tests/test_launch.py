@@ -133,6 +133,8 @@ def test_a_flag_goes_before_our_variable_and_that_before_theirs():
         ("--grammar-file nowhere", "cannot read nowhere"),
         ("-l 5", "must look like 15043"),
         ("-b", "-b needs a value"),
+        ("-ctx 8192", "-ctx is not a flag"),
+        ("-alias mine", "-alias is not a flag. Did you mean --alias"),
         ("--mlock=0", "takes no value"),
         ("--chat-template llama3", "only chatml"),
         ("a.gguf -m b.gguf", "the model once"),

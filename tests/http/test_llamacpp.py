@@ -87,6 +87,29 @@ def test_sillytaverns_body(http):
     assert complete(http, json_schema={})["content"].startswith("{")
 
 
+def test_a_text_may_be_mixed_with_tokens_or_be_an_object(http, model):
+    start, parts = model.tokenize("A"), [{"type": "text", "text": t} for t in ("A f", "ox")]
+    forms = ["A fox", [*start, " fox"], {"prompt_string": "A fox"}, {"content": parts}]
+    with_image = {"prompt_string": "A fox", "multimodal_data": ["AAAA"]}
+
+    replies = complete(http, prompt=forms, n_predict=1)
+    rows = ok(http.post("/v1/embeddings", json={"input": forms}))["data"]
+    refusal = http.post("/completion", json={"prompt": with_image})
+
+    assert [reply["prompt"] for reply in replies] == ["A fox"] * 4
+    assert [row["embedding"] for row in rows] == [rows[0]["embedding"]] * 4
+    assert refusal.json()["error"]["message"] == "prompt: Only text is supported."
+
+
+def test_the_rate_leaves_out_the_token_that_comes_with_the_prompt(http):
+    asked = GREEDY | {"max_tokens": 4, "stream": True, "timings_per_token": True}
+    timings = events(http.post("/v1/completions", json=asked))[-1]["timings"]
+
+    assert timings["predicted_n"] == 4
+    assert timings["predicted_per_second"] == pytest.approx(3000 / timings["predicted_ms"])
+    assert complete(http, n_predict=1)["timings"]["predicted_per_second"] == 0
+
+
 def test_response_fields(http):
     reply = complete(
         http, n_predict=1, response_fields=["content", "timings/predicted_n", "no/such"]

@@ -40,6 +40,8 @@ def from_arguments(arguments: Sequence[str], own: OwnFlags) -> Iterator[Given | 
         written, equals, attached = word.partition("=")
         flag = written.replace("_", "-") if written.startswith("--") else written
         if flag not in own and flag not in BY_NAME:
+            if re.fullmatch(r"-[a-zA-Z][a-zA-Z-]+", flag):  # the parser would read -ctx as -c tx
+                raise SaysoError(f"{written} is not a flag.{_advice(flag, [*own, *BY_NAME])}")
             yield word
             continue
         wanted = ("VALUE",) * own[flag] if flag in own else BY_NAME[flag].values
@@ -86,8 +88,7 @@ def from_config(path: Path, own: OwnFlags) -> Iterator[Given]:
                 'names of its flags: model = "model.gguf", port = 8000.'
             )
         if flag not in known:
-            nearest = difflib.get_close_matches(flag, known, n=1)
-            advice = f" Did you mean {nearest[0][2:]}?" if nearest else ""
+            advice = _advice(flag[2:], [name[2:] for name in known])
             raise SaysoError(f"{label} is not a setting.{advice}")
         if written.setdefault(flag, key) != key:
             raise SaysoError(f"{label} repeats {written[flag]}.")
@@ -109,6 +110,11 @@ def from_config(path: Path, own: OwnFlags) -> Iterator[Given]:
             yield Given(flag, None, label)
         elif (opposite := f"--no-{flag[2:]}".replace("--no-no-", "--")) in known:
             yield Given(opposite, None, label)
+
+
+def _advice(name: str, known: Sequence[str]) -> str:
+    nearest = difflib.get_close_matches(name, known, n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

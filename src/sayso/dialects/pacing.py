@@ -1,4 +1,4 @@
-"""What a stream sends while it has no text, under llama-server's names."""
+"""What a reply says of its pace, under llama-server's names."""
 
 from collections.abc import AsyncIterator
 from typing import Annotated
@@ -6,7 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from sayso.api.fields import Fields
-from sayso.dialects.route import Json
+from sayso.dialects.route import Json, per_second
+from sayso.engine.report import Report
 from sayso.engine.run import Run
 
 
@@ -24,3 +25,21 @@ class Pacing(Fields):
             async for total, reused, known, ms in run.job.prefill():
                 figures = {"total": total, "cache": reused, "processed": known, "time_ms": int(ms)}
                 yield {"prompt_progress": figures}
+
+
+def timings(report: Report) -> Json:
+    """The first token comes with the prompt, so it is no part of the rate of the others."""
+    phases = {
+        "prompt": (report.processed, report.processed, report.prompt_ms),
+        "predicted": (report.generated, max(0, report.generated - 1), report.generation_ms),
+    }
+    return {"cache_n": report.reused} | {
+        f"{phase}_{key}": value
+        for phase, (count, timed, ms) in phases.items()
+        for key, value in (
+            ("n", count),
+            ("ms", ms),
+            ("per_token_ms", ms / timed if timed else 0.0),
+            ("per_second", per_second(timed, ms)),
+        )
+    }

@@ -12,7 +12,7 @@ import sayso.limits as limits
 from sayso.api.fields.base import Fields, Flat
 from sayso.api.fields.fitting import FittingFields
 from sayso.api.fields.options import Salt
-from sayso.api.fields.texts import Texts, each_text
+from sayso.api.fields.texts import Mixed, MixedTexts, each_mixed, encode_mixed
 from sayso.api.sizes import build_prompts
 from sayso.engine.events import Event
 from sayso.engine.request import Notice, Prompt, Request
@@ -27,7 +27,7 @@ class _KeepingTheStart(FittingFields):
 
 
 class EmbeddingFields(Fields):
-    input: Texts
+    input: MixedTexts
     dimensions: Annotated[int, Field(ge=1)] | None = None
     add_special_tokens: bool = True
     cache_salt: Salt = ""
@@ -40,7 +40,7 @@ class EmbeddingFields(Fields):
         return self.fitting.beside(model, 0)
 
     def start(self, model: LoadedModel, warnings: tuple[Notice, ...]) -> Run:
-        texts = each_text(self.input)
+        texts = each_mixed(self.input)
         if len(texts) > limits.CHOICES:
             raise RequestError(f"input has more than the limit of {limits.CHOICES} items.", "input")
         for index, text in enumerate(texts):
@@ -70,9 +70,7 @@ class EmbeddingFields(Fields):
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.array(vectors / np.where(lengths > 0, lengths, 1), np.float32)
 
-    def _prompt(self, model: LoadedModel, text: str | list[int]) -> Prompt:
+    def _prompt(self, model: LoadedModel, text: str | Mixed) -> Prompt:
         fit = self.fit(model)
-        if isinstance(text, str):
-            wrap = self.add_special_tokens
-            text = model.raw.encode(text, wrap=wrap, param="input", will_cut=bool(fit))
-        return model.raw.cut(Prompt(tokens=tuple(text)), fit)
+        tokens = encode_mixed(model, text, "input", self.add_special_tokens, bool(fit))
+        return model.raw.cut(Prompt(tokens=tuple(tokens)), fit)

@@ -16,8 +16,8 @@ from sayso.api.generation import Generation, Infill
 from sayso.dialects.llamacpp.options import LlamaOptions, LlamaTexts
 from sayso.dialects.openai import completions
 from sayso.dialects.openai.logprobs import Logprobs
-from sayso.dialects.pacing import Pacing
-from sayso.dialects.route import Call, Json, Stream, begin, event, per_second, status_of
+from sayso.dialects.pacing import Pacing, timings
+from sayso.dialects.route import Call, Json, Stream, begin, event, status_of
 from sayso.engine.report import Report
 from sayso.engine.request import Prompt
 from sayso.engine.run import Output, Run
@@ -133,7 +133,7 @@ class _Results:
 
     async def frames(self) -> AsyncIterator[bytes]:
         async for progress in self._body.pacing.progress(self._run):
-            yield event(self._head(0) | progress)
+            yield event(self._head(0) | progress | self._timings_so_far(0))
         async for outputs in self._run.batches():
             chunks = []
             for output in outputs:
@@ -153,9 +153,7 @@ class _Results:
     def _next(self, output: Output) -> Json:
         chunk = self._head(output.index) | self._probabilities(output.tokens)
         chunk |= {"content": output.text, "tokens": [token.id for token in output.tokens]}
-        if self._body.timings_per_token:
-            chunk["timings"] = self._timings(output, self._run.job.report())
-        return chunk
+        return chunk | self._timings_so_far(output.index)
 
     def _head(self, index: int) -> Json:
         return {
@@ -183,7 +181,7 @@ class _Results:
             "stop_type": _STOP_TYPES.get(cause, "none"),
             "stopping_word": output.stop.match if cause == "stop_string" else "",
             "tokens_cached": prompt.length + max(0, self._counts[output.index] - 1),
-            "timings": self._timings(output, report),
+            "timings": self._timings(output.index, report),
             "sayso": report.as_json(),
         }
 
@@ -202,25 +200,16 @@ class _Results:
         choices = len(self._run.request.prompts) * self._run.request.n
         return len(to_json(self._settings)) * choices > limits.BODY_BYTES
 
-    def _timings(self, output: Output, report: Report) -> Json:
-        reused = self._run.job.reused[output.index // self._body.options.n]
-        phases = {
-            "prompt": (
-                min(self._prompt(output.index).length - reused, report.processed),
-                report.prompt_ms,
-            ),
-            "predicted": (self._counts[output.index], report.generation_ms),
-        }
-        return {"cache_n": reused} | {
-            f"{phase}_{key}": value
-            for phase, (count, ms) in phases.items()
-            for key, value in (
-                ("n", count),
-                ("ms", ms),
-                ("per_token_ms", ms / max(count, 1)),
-                ("per_second", per_second(count, ms)),
-            )
-        }
+    def _timings(self, index: int, report: Report) -> Json:
+        reused = self._run.job.reused[index // self._body.options.n]
+        processed = min(self._prompt(index).length - reused, report.processed)
+        own = replace(report, reused=reused, processed=processed, generated=self._counts[index])
+        return timings(own)
+
+    def _timings_so_far(self, index: int) -> Json:
+        if not self._body.timings_per_token:
+            return {}
+        return {"timings": self._timings(index, self._run.job.report())}
 
     def _prompt(self, index: int) -> Prompt:
         return self._run.request.prompts[index // self._body.options.n]

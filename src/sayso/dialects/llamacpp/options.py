@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field, StrictInt
+from pydantic import BeforeValidator, Field
 
 from sayso.api.fields import Flat
 from sayso.api.fields.constraints import ConstraintFields
 from sayso.api.fields.limits import Count, LimitFields
 from sayso.api.fields.options import Options, Seed
 from sayso.api.fields.samplers import SamplerFields, Window
-from sayso.api.fields.texts import TextFields
+from sayso.api.fields.texts import MixedTexts, TextFields, each_mixed, encode_mixed
 from sayso.api.generation import Generation, Text
 from sayso.dialects import front_ends
 from sayso.dialects.front_ends import ClampedShare, DryBase, Temperature, TopK
@@ -25,8 +25,6 @@ from sayso.sampling.grammar import Grammar
 _RANDOM_SEED = 2**32 - 1
 _OWN_NAMES = {"repetition_penalty": "repeat_penalty"}
 _OWN_SAMPLERS = {"typical_p": "typ_p"}
-
-Mixed = list[StrictInt | str]
 
 
 def _none_if(*meanings: int) -> BeforeValidator:
@@ -135,24 +133,11 @@ class LlamaOptions(Options):
 
 
 class LlamaTexts(TextFields):
-    prompt: Annotated[str | Mixed | list[str | Mixed], Field(union_mode="left_to_right")] = ""  # type: ignore[assignment]
+    prompt: MixedTexts = ""  # type: ignore[assignment]
 
     def texts(self, model: LoadedModel, options: Options) -> Sequence[str | list[int]]:
-        """A list with a number in it is one prompt, of texts and tokens."""
-        prompt: Any = self.prompt
-        is_one = isinstance(prompt, str) or not prompt or any(isinstance(p, int) for p in prompt)
-        will_cut = options.fit(model) is not None
+        wrap, will_cut = self.add_special_tokens, options.fit(model) is not None
         return [
-            each if isinstance(each, str) else self._joined(model, each, will_cut)
-            for each in ([prompt] if is_one else prompt)
+            each if isinstance(each, str) else encode_mixed(model, each, "prompt", wrap, will_cut)
+            for each in each_mixed(self.prompt)
         ]
-
-    def _joined(self, model: LoadedModel, parts: Mixed, will_cut: bool) -> list[int]:
-        tokens: list[int] = []
-        for number, part in enumerate(parts):
-            if isinstance(part, int):
-                tokens.append(part)
-            else:
-                wrap = number == 0 and self.add_special_tokens
-                tokens += model.raw.encode(part, wrap=wrap, will_cut=will_cut)
-        return tokens

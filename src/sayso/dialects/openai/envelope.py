@@ -3,11 +3,11 @@
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from sayso.api.fields import Fields, Flat
 from sayso.dialects.openai.errors import error_event
-from sayso.dialects.pacing import Pacing
+from sayso.dialects.pacing import Pacing, timings
 from sayso.dialects.route import Json, Stream, event
 from sayso.engine.report import Report
 from sayso.engine.run import Output, Run
@@ -33,6 +33,9 @@ class Delivery(Fields):
     stream: bool = False
     stream_options: StreamOptions | None = None
     pacing: Flat[Pacing]
+    timings_per_token: bool = Field(
+        default=False, description="In a stream, add llama-server's `timings` to the chunks."
+    )
     return_token_ids: bool = False
     return_tokens_as_token_ids: bool = False
 
@@ -95,6 +98,8 @@ class Envelope:
                 if report := outputs[-1].report:
                     chunks[-1]["sayso"] = report.as_json()
                     chunks += [{**head, "choices": [], "usage": self._usage(report)}] * counts
+                if delivery.timings_per_token and chunks:
+                    chunks[-1]["timings"] = timings(report or run.job.report())
                 yield b"".join(map(event, chunks)) + (b"data: [DONE]\n\n" if report else b"")
 
         return Stream(frames(), error_event, ping_seconds=delivery.pacing.sse_ping_interval)
