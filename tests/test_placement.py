@@ -64,3 +64,13 @@ _JSON = st.recursive(
 @given(_JSON)
 def test_any_body_has_a_place(values):
     assert first(values) in IDLE
+
+
+def test_agents_with_one_system_prompt_have_one_home_whatever_their_billing_line():
+    def request(number, rules):
+        texts = [f"x-anthropic-billing-header: cch={number};", rules]
+        system = [{"type": "text", "text": text} for text in texts]
+        return {"system": system, "messages": [{"role": "user", "content": f"Task {number}"}]}
+
+    assert len({first(request(number, long_text(2))) for number in range(20)}) == 1
+    assert len({first(request(0, f"{number} {long_text(2)}")) for number in range(20)}) > 1

@@ -172,6 +172,32 @@ def test_every_readable_block_reaches_the_model_in_order(post, prompts):
     assert places == sorted(places) and "Error: W5" in prompts[0] and "Gone" not in prompts[0]
 
 
+def test_a_deferred_tool_is_described_where_it_is_found_so_the_start_stays_cached(post, prompts):
+    search, clock = ANTHROPIC_TOOLS[0], ANTHROPIC_TOOLS[1] | {"defer_loading": True}
+    call = {"type": "tool_use", "id": "t", "name": "weather", "input": {}}
+    found = RESULT | {"content": [{"type": "tool_reference", "tool_name": "clock"}]}
+    removal = {"type": "tool_removal", "tool": {"type": "tool_reference", "name": "weather"}}
+    addition = {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": clock}}
+
+    def called(messages, *tools):
+        choice = {"type": "any", "disable_parallel_tool_use": True}
+        reply = post(messages=messages, tools=[search, *tools], tool_choice=choice, max_tokens=60)
+        return ok(reply)["content"][0]["name"]
+
+    def system(*blocks):
+        return {"role": "system", "content": blocks}
+
+    searched = [*QUESTION, {"role": "assistant", "content": [call]}, *user(found)]
+    assert called(QUESTION, clock) == "weather"
+    assert called([*searched, system(removal)], clock) == "clock"
+    assert called([*QUESTION, system(removal, addition)]) == "clock"
+    called(QUESTION, clock, {"type": "tool_search_tool_regex_20251119", "name": "find"})
+
+    start = prompts[0].removesuffix("assistant\n")
+    assert [prompt.count(clock["description"]) for prompt in prompts] == [0, 1, 1, 1]
+    assert [prompt.startswith(start) for prompt in prompts] == [True, True, True, False]
+
+
 def test_what_only_anthropic_can_do_is_reported(post):
     keeping = {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}
     usual = {"metadata": {"user_id": "u"}, "service_tier": "auto", "context_management": keeping}

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from sayso.dialects.anthropic.blocks import without_billing
 from sayso.dialects.kobold import has_own_field
 
 # Prompts that agree in this many characters have one home...
@@ -18,7 +19,7 @@ _CROWDED_FACTOR, _CROWDED_MARGIN = 1.25, 4
 
 _KOBOLD_PATHS = ("/api/extra/", "/api/v1/generate", "/api/latest/generate")
 _STORED_ID = re.compile(r"\b(?:resp|msg|rs|fc|ctc)_([^_\s]+)_")
-_TEXT_FIELDS = ("instructions", "prompt", "messages", "input", "content", "input_prefix")
+_TEXT_FIELDS = ("instructions", "system", "prompt", "messages", "input", "content", "input_prefix")
 
 
 class Placement(NamedTuple):
@@ -52,7 +53,7 @@ def _reference(items: Any) -> Any:
 def _opening(value: Any) -> str:
     """Of a chat, what all its turns share: everything up to the first answer."""
     if not isinstance(value, list):
-        return str(value)[:_SPILL_LENGTH]
+        return without_billing(str(value)[:_SPILL_LENGTH])
     text = ""
     for item in value:
         if len(text) >= _SPILL_LENGTH:
@@ -60,7 +61,7 @@ def _opening(value: Any) -> str:
         if not isinstance(item, dict):
             text += f"{item} "[:_SPILL_LENGTH]
             continue
-        text += str(item.get("content"))[:_SPILL_LENGTH]
+        text += without_billing(str(item.get("content", item.get("text")))[:_SPILL_LENGTH])
         if item.get("role") == "user":
             break
     return text

@@ -11,6 +11,7 @@ from sayso.api.fields import Fields
 from sayso.api.fields.chat import Effort
 from sayso.api.fields.messages import refuse_media
 from sayso.dialects.anthropic.signatures import hidden_in
+from sayso.dialects.anthropic.tools import Toolbox, ToolChange, ToolReference
 from sayso.dialects.route import Json
 from sayso.errors import RequestError
 from sayso.prompts.conversation import past_call
@@ -66,17 +67,6 @@ class SearchResult(Block):
         return f"{self.title}\n{self.source}\n{text_of(self.content)}"
 
 
-class ToolReference(Block):
-    """What a search for tools finds. The model has seen them all from the start."""
-
-    type: Literal["tool_reference"]
-    tool_name: str
-
-    @property
-    def text(self) -> str:
-        return f"The tool {self.tool_name} is available."
-
-
 class Thinking(Block):
     type: Literal["thinking"]
     thinking: str = ""
@@ -98,8 +88,8 @@ class ToolResult(Block):
     content: "Results" = []
     is_error: bool = False
 
-    def plain(self) -> Json:
-        text = text_of(self.content)
+    def plain(self, toolbox: Toolbox) -> Json:
+        text = _read(self.content, toolbox)
         if self.is_error and "error" not in text[:32].lower():  # templates have no other place
             text = f"Error: {text}"
         return {"role": "tool", "content": text, "tool_call_id": self.tool_use_id}
@@ -151,7 +141,13 @@ _READABLE: dict[str, type[Fields]] = {
 Texts: Any = _blocks(text=Text)
 Results: Any = _blocks(**_READABLE, tool_reference=ToolReference)
 Blocks: Any = _blocks(
-    **_READABLE, thinking=Thinking, tool_use=ToolUse, tool_result=ToolResult, foreign=Foreign
+    **_READABLE,
+    thinking=Thinking,
+    tool_use=ToolUse,
+    tool_result=ToolResult,
+    tool_addition=ToolChange,
+    tool_removal=ToolChange,
+    foreign=Foreign,
 )
 
 
@@ -171,14 +167,27 @@ def text_of(blocks: Sequence[Any]) -> str:
     return "\n".join(block.text for block in blocks if hasattr(block, "text"))
 
 
-def system_message(blocks: Sequence[Any]) -> list[Json]:
+def without_billing(text: str) -> str:
+    return _BILLING.sub("", text)
+
+
+def _read(blocks: Sequence[Any], toolbox: Toolbox) -> str:
+    """Their text, with their changes to the tools."""
+    texts = (
+        toolbox.apply(block) if isinstance(block, ToolReference | ToolChange) else block.text
+        for block in blocks
+        if not isinstance(block, Foreign)
+    )
+    return "\n".join(texts)
+
+
+def system_message(blocks: Sequence[Any], toolbox: Toolbox) -> list[Json]:
     """None, if they have no text for the model."""
-    texts = (_BILLING.sub("", block.text) for block in blocks if hasattr(block, "text"))
-    text = "\n".join(filter(None, texts))
+    text = without_billing(_read(blocks, toolbox))
     return [{"role": "system", "content": text}] if text else []
 
 
-def plain_messages(messages: Sequence[Message]) -> Iterator[Json]:
+def plain_messages(messages: Sequence[Message], toolbox: Toolbox) -> Iterator[Json]:
     """Messages in a row with one role are one turn."""
     _check_roles(messages)
     last_user = max((at for at, each in enumerate(messages) if each.role == "user"), default=0)
@@ -186,11 +195,11 @@ def plain_messages(messages: Sequence[Message]) -> Iterator[Json]:
     for role, turn in groupby(shown, lambda message: message.role):
         blocks = [block for message in turn for block in message.content]
         if role == "system":
-            yield from system_message(blocks)
+            yield from system_message(blocks, toolbox)
         elif role == "assistant":
             yield _assistant(blocks)
         else:
-            results = [block.plain() for block in blocks if isinstance(block, ToolResult)]
+            results = [block.plain(toolbox) for block in blocks if isinstance(block, ToolResult)]
             yield from results
             if (text := text_of(blocks)) or not results:
                 yield {"role": "user", "content": text}
@@ -198,6 +207,7 @@ def plain_messages(messages: Sequence[Message]) -> Iterator[Json]:
 
 def _check_roles(messages: Sequence[Message]) -> None:
     owners = {"thinking": "assistant", "tool_use": "assistant", "tool_result": "user"}
+    owners |= dict.fromkeys(("tool_addition", "tool_removal"), "system")
     for number, message in enumerate(messages):
         if not message.has("content") and not message.has("output_config"):
             param = f"messages[{number}].content"

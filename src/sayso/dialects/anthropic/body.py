@@ -15,7 +15,7 @@ from sayso.api.fields.options import Options
 from sayso.api.generation import Generation
 from sayso.dialects.anthropic import blocks
 from sayso.dialects.anthropic.errors import NO_THREADS
-from sayso.dialects.anthropic.tools import HostedTool, ToolFields
+from sayso.dialects.anthropic.tools import AnyTool, Toolbox, ToolChoice
 from sayso.dialects.pacing import Pacing
 from sayso.dialects.route import left_out
 from sayso.engine.request import Notice
@@ -77,7 +77,8 @@ class MessagesBody(Fields):
     model: str | None = None
     system: blocks.Texts = []
     messages: Annotated[list[blocks.Message], Field(min_length=1, max_length=limits.MESSAGES)]
-    calling: Flat[ToolFields]
+    tools: Annotated[list[AnyTool], Field(max_length=limits.TOOLS)] = []
+    tool_choice: ToolChoice = ToolChoice(type="auto")
     thinking: Thinking | None = None
     output_config: OutputConfig = OutputConfig()
     output_format: Format | None = Field(default=None, description="As output_config.format.")
@@ -101,8 +102,10 @@ class MessagesBody(Fields):
         return self.thinking is not None and self.thinking.display != "summarized"
 
     def generation(self, model: LoadedModel) -> Generation:
-        warnings = (*self.unknown_fields(), *self._not_applied())
-        usual = self.options.generation(model, self._conversation(), warnings)
+        toolbox = Toolbox(self.tools, self.tool_choice)
+        conversation = self._conversation(toolbox)
+        warnings = (*self.unknown_fields(), *self._not_applied(toolbox))
+        usual = self.options.generation(model, conversation, warnings)
         formats = {
             "output_config.format": self.output_config.format,
             "output_format": self.output_format,
@@ -110,25 +113,25 @@ class MessagesBody(Fields):
         schemas = [json_schema(each.definition, name) for name, each in formats.items() if each]
         return replace(usual, constraint=only_one(usual.constraint, *schemas))
 
-    def _conversation(self) -> Conversation:
-        if not (turns := list(blocks.plain_messages(self.messages))):
+    def _conversation(self, toolbox: Toolbox) -> Conversation:
+        if not (turns := list(blocks.plain_messages(self.messages, toolbox))):
             raise RequestError("messages has nothing for the model to read.", "messages")
         efforts = [self.output_config, *(message.output_config for message in self.messages)]
         effort = next((each.effort for each in reversed(efforts) if each.effort), None)
-        plain = self.rendering.conversation(blocks.system_message(self.system) + turns, effort)
+        system = blocks.system_message(self.system, toolbox)
+        plain = self.rendering.conversation(system + turns, effort)
         reasoning, thinking = replace(plain.reasoning, is_opt_in=True), self.thinking
         if thinking:
             budget = reasoning.budget if thinking.budget_tokens is None else thinking.budget_tokens
             is_on = thinking.type in ("enabled", "adaptive")
             reasoning = replace(reasoning, enabled=is_on, budget=budget)
-        return self.calling.added_to(replace(plain, reasoning=reasoning))
+        return toolbox.added_to(replace(plain, reasoning=reasoning))
 
-    def _not_applied(self) -> Iterator[Notice]:
-        tools = [tool.type for tool in self.calling.tools if isinstance(tool, HostedTool)]
+    def _not_applied(self, toolbox: Toolbox) -> Iterator[Notice]:
         content = (block for message in self.messages for block in message.content)
         foreign = [block.type for block in content if isinstance(block, blocks.Foreign)]
         reason = "only Anthropic's servers have them"
-        yield from left_out("tool_left_out", "Tools", tools, reason)
+        yield from left_out("tool_left_out", "Tools", toolbox.hosted, reason)
         yield from left_out("item_left_out", "Blocks", foreign, reason)
         if not all(edit.is_neutral for edit in self.context_management.edits):
             yield _NOT_EDITED
