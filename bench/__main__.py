@@ -19,6 +19,7 @@ def main() -> int:
     lineup = Lineup(
         model=args.model,
         threads=args.threads,
+        draft=args.model_draft,
         peer_program=args.peer,
         score_python=args.score_peer,
         openvino=args.openvino,
@@ -34,7 +35,8 @@ def main() -> int:
             failures.append(f"FAILED {workload.name}: {error}")
             print(failures[-1], *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         else:
-            if workload.name in ("decode", "prefill"):  # at once, as the machine's speed drifts
+            # At once, as the machine's speed drifts. Drafts would pass for more bandwidth.
+            if workload.name in ("decode", "prefill") and not args.against_itself:
                 about |= ceilings.share(args.model, args.threads, found[-1])
             # After every workload, so that an interrupted run keeps its trials.
             if args.json:
@@ -47,7 +49,14 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
     add("model", type=_file, help="the GGUF file that every server loads")
-    add("--peer", type=_program, required=True, metavar="PATH", help="llama-server")
+    add("-md", "--model-draft", type=_file, metavar="FILE", help="both sides' draft in `answers`")
+    rival = parser.add_mutually_exclusive_group(required=True).add_argument
+    rival("--peer", type=_program, metavar="PATH", help="llama-server")
+    rival(
+        "--against-itself",
+        action="store_true",
+        help="race sayso with drafts in every workload against sayso with --no-speculation",
+    )
     add(
         "--openvino",
         type=Path,
@@ -67,8 +76,14 @@ def parse_arguments() -> argparse.Namespace:
         help="skip the trial for workloads in this earlier --json file, and reuse its settings",
     )
     args = parser.parse_args()
+    if args.against_itself and (args.openvino or args.score_peer or args.settings):
+        parser.error("--against-itself has no peer, and so no peer's settings")
     if args.workloads is None:
-        args.workloads = [each for each in WORKLOADS.values() if _has_peer(each, args)]
+        args.workloads = [
+            each
+            for each in WORKLOADS.values()
+            if _has_peer(each, args) and (args.model_draft or not each.uses_draft_model)
+        ]
     elif not all(_has_peer(each, args) for each in args.workloads):
         parser.error("score needs --score-peer, and OpenVINO runs only decode, prefill and crowd")
     if args.json and not args.json.parent.is_dir():
@@ -79,7 +94,7 @@ def parse_arguments() -> argparse.Namespace:
 def _has_peer(workload: Workload, args: argparse.Namespace) -> bool:
     if args.openvino:
         return workload.name in openvino_peer.WORKLOADS
-    return args.score_peer is not None or not workload.needs_echo
+    return args.against_itself or args.score_peer is not None or not workload.needs_echo
 
 
 def _file(text: str) -> Path:

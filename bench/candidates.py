@@ -1,6 +1,10 @@
 """The settings that a peer is tried with, likeliest winner first: later ones can be cut short."""
 
 
+def needs_draft(settings: str) -> bool:
+    return "draft-simple" in settings
+
+
 def _either_attention(*settings: str) -> tuple[str, ...]:
     return tuple(f"{flags} -fa {state}" for flags in settings for state in ("on", "off"))
 
@@ -34,6 +38,17 @@ SHARED = _either_attention(_separate(1), _unified(16), _separate(16))
 # llama-server refuses an `n` above its number of slots.
 FANOUT = _either_attention(_unified(8), _separate(8))
 EDIT = _either_attention(_drafting(4, 16), _drafting(12, 48), _separate(1))
+# `draft-simple` is given the same draft model as sayso.
+ANSWERS = tuple(
+    f"{_separate(1)} {drafting}".strip()
+    for drafting in (
+        "--spec-type draft-simple",
+        "--spec-type draft-simple --spec-draft-n-max 8 --spec-draft-p-min 0.6",
+        "--spec-type draft-simple --spec-draft-n-max 2",
+        "--spec-type draft-simple -fa off",
+        "",
+    )
+)
 # The unrelated request takes a second slot, or sends the chat to the prompt cache. With `-cms 0`
 # each of the user's messages keeps a checkpoint, so that an edit resumes from there.
 AGENT = _either_attention(f"{_separate(2)} -cms 0", "-np 1 -cms 0", _separate(2))

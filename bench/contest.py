@@ -3,11 +3,12 @@
 import sys
 import time
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench import openvino_peer, servers
 from bench.calls import Call, Unit
+from bench.candidates import needs_draft
 from bench.client import PATIENCE_SECONDS, Client, Timing, TooSlowError
 from bench.errors import BenchError
 from bench.prose import Prose
@@ -26,19 +27,32 @@ class Lineup:
 
     model: Path
     threads: int
-    peer_program: Path  # llama-server, or with `openvino` a Python that has it
+    draft: Path | None
+    # llama-server, or with `openvino` a Python that has it. With none, sayso without drafts.
+    peer_program: Path | None
     score_python: Path | None
     openvino: Path | None  # an exported model
 
     def sayso(self, workload: Workload) -> servers.Server:
-        return servers.sayso(self.model, self.threads, workload.context, workload.drafts)
+        is_alone = self.peer_program is None
+        draft = self.draft if is_alone or workload.uses_draft_model else None
+        drafts = is_alone or workload.drafts
+        return servers.sayso(self.model, self.threads, workload.context, drafts, draft)
+
+    def candidates(self, workload: Workload) -> list[str]:
+        if self.peer_program is None:
+            return ["--no-speculation"]
+        return [each for each in workload.candidates if self.draft or not needs_draft(each)]
 
     def peer(self, workload: Workload, settings: str) -> AbstractContextManager[Contender]:
+        if self.peer_program is None:
+            plain = servers.sayso(self.model, self.threads, workload.context)
+            return servers.running(replace(plain, name="sayso without drafts"))
         if self.openvino:
             return openvino_peer.running(self.peer_program, self.openvino, self.threads)
         given = (self.model, self.threads, workload.context, settings)
         if not workload.needs_echo:
-            return servers.running(servers.llama_server(self.peer_program, *given))
+            return servers.running(servers.llama_server(self.peer_program, *given, self.draft))
         if self.score_python is None:
             raise BenchError("This workload needs --score-peer.")
         return servers.running(servers.llama_cpp_python(self.score_python, *given))
@@ -73,7 +87,7 @@ def _try_candidates(
     lineup: Lineup, workload: Workload, opener: Call, round_: Round
 ) -> dict[str, float | None]:
     """Each candidate's rate on the same round, or None once it was sure to lose."""
-    trial: dict[str, float | None] = dict.fromkeys(workload.candidates)
+    trial: dict[str, float | None] = dict.fromkeys(lineup.candidates(workload))
     if len(trial) == 1:
         return trial
     fastest = PATIENCE_SECONDS

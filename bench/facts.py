@@ -29,9 +29,11 @@ def gather(lineup: Lineup) -> dict[str, str]:
         "System": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         "sayso": f"{_package_version(sys.executable, 'sayso')}, commit {commit}",
     }
-    if lineup.openvino:
+    if lineup.draft:
+        facts["Draft model"] = lineup.draft.name
+    if lineup.peer_program and lineup.openvino:
         facts["OpenVINO GenAI"] = _package_version(lineup.peer_program, "openvino-genai")
-    else:
+    elif lineup.peer_program:
         banner = re.search(r"version: (.+)", _output(lineup.peer_program, "--version"))
         facts["llama-server"] = banner[1] if banner else UNKNOWN
     if lineup.score_python:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pydoc_data.topics import topics
 
 from bench.errors import BenchError
@@ -26,6 +26,7 @@ class Prose:
         self.count_tokens = count_tokens
         self._words = reference_words()
         self._openers: set[str] = set()
+        self._picked: set[str] = set()
 
     def passage(self, tokens: int) -> str:
         """The fewest whole words that make at least this many tokens."""
@@ -34,6 +35,14 @@ class Prose:
         text = self._head(length)
         self._advance(length)
         return text
+
+    def pick(self, options: Sequence[str]) -> str:
+        """The first that has not been picked before."""
+        for option in options:
+            if option not in self._picked:
+                self._picked.add(option)
+                return option
+        raise BenchError("The questions have run out: ask for fewer rounds.")
 
     def _head(self, words: int) -> str:
         return " ".join(self._words[:words])

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.candidates import needs_draft
 from bench.client import HOST, Client
 from bench.errors import BenchError
 
@@ -25,13 +26,18 @@ class Server:
     ready_path: str = "/health"
 
 
-def sayso(model: Path, threads: int, context: int, drafts: bool = False) -> Server:
+def sayso(
+    model: Path, threads: int, context: int, drafts: bool = False, draft: Path | None = None
+) -> Server:
     flags = f"-t {threads} -c {context}".split() + ([] if drafts else ["--no-speculation"])
+    flags += ["-md", str(draft)] if draft else []
     return Server("sayso", (sys.executable, "-m", "sayso", "serve", str(model), *flags))
 
 
-def llama_server(program: Path, model: Path, threads: int, context: int, settings: str) -> Server:
-    flags = settings.split()
+def llama_server(
+    program: Path, model: Path, threads: int, context: int, settings: str, draft: Path | None = None
+) -> Server:
+    flags = settings.split() + (["-md", str(draft)] if needs_draft(settings) else [])
     # Its -c is the total over all slots, where sayso's is the limit for one sequence.
     slots = int(flags[flags.index("-np") + 1]) if "-np" in flags else 1
     # sayso reads its weights into huge pages, so the peer does too, instead of mapping the file.

@@ -25,6 +25,22 @@ REVIEW_SCHEMA = {
     "additionalProperties": False,
 }
 
+# Each question, and what it is about in one round after another.
+QUESTIONS = {
+    "Write a Python function that {}.": "checks whether a number is prime|merges two sorted lists|"
+    "counts the words in a file|reverses a linked list|finds the median of a list|"
+    "flattens a nested list|converts Roman numerals|removes duplicates from a list",
+    "Explain {}.": "why the sky is blue|how vaccines work|what causes the seasons|"
+    "what inflation is|how a fridge stays cold|why ships float|how bees make honey|"
+    "what causes the tides",
+    "Give me a recipe for {}.": "pancakes|tomato soup|banana bread|fried rice|a Greek salad|"
+    "scrambled eggs|apple crumble|lentil curry",
+    "{} Work it out step by step.": "What is 17 times 23?|What is 15% of 240?|"
+    "A train covers 180 km in 2.5 hours. How fast is it?|What is 3/4 plus 5/6?|"
+    "Solve 3x + 7 = 31.|Five pens cost $8. What do 12 cost?|What is the mean of 4, 9, 11 and 20?|"
+    "A room is 4.5 m by 6 m. What is its area?",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Round:
@@ -48,6 +64,10 @@ class Workload:
     def needs_echo(self) -> bool:
         """llama-server cannot score a prompt, so such a workload has another peer."""
         return self.unit is Unit.CHOICES
+
+    @property
+    def uses_draft_model(self) -> bool:
+        return any(map(candidates.needs_draft, self.candidates))
 
 
 def _sampling(prompt: str) -> dict[str, object]:
@@ -160,6 +180,17 @@ def _chat(prose: Prose, history: list[tuple[str, str]], tokens: int) -> Call:
     )
 
 
+def answers(prose: Prose) -> Round:
+    """For a trained model, whose replies are as hard to foretell as users' are."""
+    calls = []
+    for form, subjects in QUESTIONS.items():
+        question = form.format(prose.pick(subjects.split("|")))
+        body = {"messages": [{"role": "user", "content": question}], "max_tokens": 96}
+        sampling = _sampling(question) | {"temperature": 0.7}
+        calls.append(Call(path="/v1/chat/completions", body=body | sampling, output_tokens=1))
+    return Round(tuple(calls))
+
+
 def score(prose: Prose) -> Round:
     context = prose.passage(1000)
     return Round(tuple(_scored(prose, f"{context} {prose.passage(8)}") for _ in range(4)))
@@ -187,6 +218,7 @@ WORKLOADS = {
         Workload("schema", schema, Unit.OBJECTS, 1024, candidates.ONE_USER),
         Workload("edit", edit, Unit.OUTPUT_TOKENS, 1024, candidates.EDIT, drafts=True),
         Workload("agent", agent, Unit.TURNS, 2816, candidates.AGENT),
+        Workload("answers", answers, Unit.OUTPUT_TOKENS, 1024, candidates.ANSWERS, drafts=True),
         # One round takes this peer minutes.
         Workload("score", score, Unit.CHOICES, 1280, candidates.SCORE, rounds=1),
     )

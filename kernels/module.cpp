@@ -164,10 +164,10 @@ void bind_feed(nb::module_& module) {
     using Checkpoints = decltype(Feed::checkpoints);
     nb::class_<Feed>(module, "Feed")
         .def(nb::init<std::vector<int32_t>, int, int, bool, int, BlockList, BlockList, int,
-                      BlockList, Checkpoints>(),
+                      BlockList, Checkpoints, int>(),
              "tokens"_a, "start"_a, "outputs"_a, "states"_a = false, "drafts"_a = 0,
              "pages"_a = BlockList{}, "window"_a = BlockList{}, "window_start"_a = 0,
-             "state"_a = BlockList{}, "checkpoints"_a = Checkpoints{});
+             "state"_a = BlockList{}, "checkpoints"_a = Checkpoints{}, "last_states"_a = 0);
 }
 
 void bind_description(nb::class_<Program>& program) {
@@ -175,6 +175,7 @@ void bind_description(nb::class_<Program>& program) {
     program.def(nb::init<std::shared_ptr<Processor>>(), "processor"_a)
         .def("buffer", &Program::buffer)
         .def("matrix", &Program::matrix)
+        .def("borrow", &Program::borrow, nb::keep_alive<1, 2>())
         .def("embed", &Program::embed, "table"_a, "out"_a, "scale"_a = 1.0f,
              "by_position"_a = false, "accumulate"_a = false)
         .def("look_up",
@@ -277,6 +278,7 @@ void bind_description(nb::class_<Program>& program) {
                 int state_size) {
                  self.mamba2(source, steps, gate, out, view(parameters), state_size);
              })
+        .def("receive_states", &Program::receive_states)
         .def("emit_states", &Program::emit_states);
 }
 
@@ -296,6 +298,7 @@ void bind_execution(nb::class_<Program>& program) {
             },
             Unlocked())
         .def("allocate", &Program::allocate)
+        .def("select_logits", &Program::select_logits, Unlocked())
         .def("copy_blocks", &Program::copy_blocks, Unlocked())
         .def(
             "run",
@@ -313,6 +316,7 @@ void bind_execution(nb::class_<Program>& program) {
 NB_MODULE(_kernels, module) {
     nb::set_leak_warnings(false);  // engines are daemon threads, and may outlive the interpreter
     module.attr("PAGE_TOKENS") = kSpan;
+    module.attr("UNIT_TOKENS") = kBlockSize;
     module.attr("MAX_DRAFTS") = kMaxDrafts;
     module.def("set_codebook", [](WeightType type, const Array<const uint8_t>& codebook) {
         set_codebook(type, codebook.data(), codebook.size());

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 
 from bench import results, servers
 from bench.calls import Call, Unit, credit
+from bench.contest import Lineup
 from bench.errors import BenchError
 from bench.prose import Prose
 from bench.random_model import draw
@@ -87,6 +89,21 @@ def test_sayso_drafts_only_where_the_peer_may() -> None:
         may_draft = any("--spec-type" in settings for settings in workload.candidates)
 
         assert ("--no-speculation" not in command) == may_draft
+
+
+def test_both_sides_get_the_draft_model_or_neither_does() -> None:
+    given = {"model": Path("m.gguf"), "threads": 2, "score_python": None, "openvino": None}
+    lineup = Lineup(**given, draft=Path("d.gguf"), peer_program=Path("llama-server"))
+
+    for name, workload in WORKLOADS.items():
+        theirs = [
+            servers.llama_server(Path("peer"), Path("m.gguf"), 2, 1024, settings, lineup.draft)
+            for settings in lineup.candidates(workload)
+        ]
+        assert ("d.gguf" in lineup.sayso(workload).command) == (name == "answers")
+        assert any("d.gguf" in server.command for server in theirs) == (name == "answers")
+        assert "d.gguf" in replace(lineup, peer_program=None).sayso(workload).command
+    assert "draft" not in " ".join(replace(lineup, draft=None).candidates(WORKLOADS["answers"]))
 
 
 @pytest.mark.parametrize("type", ["F16", "Q8_0", "Q4_K", "MXFP4"])

@@ -78,6 +78,13 @@ int Program::matrix(WeightType type, int outputs, int inputs) {
     return int(matrices_.size()) - 1;
 }
 
+int Program::borrow(const Program& owner, int matrix) {
+    require(&owner.processor_->kernels == &processor_->kernels,
+            "a matrix is packed for one instruction set");
+    matrices_.push_back(Matrix(owner.matrix_at(matrix)));
+    return int(matrices_.size()) - 1;
+}
+
 void Program::embed(int table_id, int out_id, float scale, bool by_position, bool accumulate) {
     const Matrix table = matrix_at(table_id);
     const Buffer& out = accumulate ? with_values(out_id) : buffer_at(out_id);
@@ -182,13 +189,14 @@ void Program::project(int in_id, OptionalId out_id, const Product& product, Opti
 
     // Neighbouring products run as one round of tasks where they can.
     const Linear::Operands operands{&in, gate, out};
-    if (!last_linear_ || operations_.back().get() != last_linear_ ||
+    if (!out || !last_linear_ || operations_.back().get() != last_linear_ ||
         !last_linear_->is_independent_of(operands)) {
         Linear& linear = append<Linear>();
         if (last_linear_) last_linear_->precede(linear);
         last_linear_ = &linear;
     }
     last_linear_->add(added, operands);
+    if (!out) unembedding_ = last_linear_;
 }
 
 void Program::mix_experts(int in_id, int scores_id, int out_id, Routing routing, Vector choice_bias,
@@ -221,6 +229,15 @@ void Program::mix_experts(int in_id, int scores_id, int out_id, Routing routing,
                     Experts::Operands{&in, &scores, &inner, &out}, accumulate);
 }
 
+void Program::receive_states(int out_id) {
+    const Buffer& out = with_values(out_id);
+    require(operations_.empty(), "states are received first");
+    input_width_ = out.width;
+    append([&out](Step& step) {
+        std::copy_n(step.states, size_t(step.rows()) * out.width, out.rows.values);
+    });
+}
+
 void Program::emit_states(int id) {
     const Buffer& buffer = with_values(id);
     require(!state_width_, "states are emitted once");
@@ -228,9 +245,9 @@ void Program::emit_states(int id) {
     append([this, &buffer](Step& step) {
         float* next = step.states;
         for (size_t row = 0; row < step.wanted.size(); ++row)
-            if (step.wanted[row] == Wanted::state)
+            if (step.wanted[row].state)
                 next = std::copy_n(buffer.rows.values + row * buffer.width, buffer.width, next);
-        retain_rows(step, [](Wanted wanted) { return wanted == Wanted::logits; });
+        retain_rows(step, [](Wanted wanted) { return wanted.logits; });
     });
 }
 

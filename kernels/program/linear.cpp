@@ -20,6 +20,11 @@ void Linear::add(const Projection& projection, const Operands& operands) {
     operands_.push_back(operands);
 }
 
+void Linear::select(const std::vector<int>& indexes) {
+    units_.clear();
+    for (const int index : indexes) units_.push_back({0, index});
+}
+
 const uint8_t* Linear::weights_of(int unit) const {
     const Matrix& matrix = projections_[units_[unit].projection].weight;
     return matrix.panels + units_[unit].index * matrix.unit_bytes;

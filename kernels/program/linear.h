@@ -15,6 +15,8 @@ class Linear : public Operation {
 
     bool is_independent_of(const Operands& other) const;
     void add(const Projection& projection, const Operands& operands);
+    // Of the first product, only these units are computed from now on.
+    void select(const std::vector<int>& indexes);
     // Lets threads fetch the next product's weights while they finish this one.
     void precede(const Linear& next) { next_ = &next; }
     void run(Step& step) override;

@@ -66,6 +66,7 @@ class Program {
     // describe.cpp
     int buffer(int width);
     int matrix(WeightType type, int outputs, int inputs);
+    int borrow(const Program& owner, int matrix);
     void embed(int table, int out, float scale, bool by_position, bool accumulate);
     void look_up(const StoredTable& table, int first_column, int out, float scale);
     void normalize(int in, int out, Vector weight, Vector bias, float epsilon, bool centre,
@@ -73,6 +74,7 @@ class Program {
     void project(int in, OptionalId out, const Product& product, OptionalId gate, bool accumulate);
     void mix_experts(int in, int scores, int out, Routing routing, Vector choice_bias,
                      Vector scales, const Product& widen, const Product& narrow, bool accumulate);
+    void receive_states(int out);
     void emit_states(int buffer);
 
     // describe_attention.cpp
@@ -101,6 +103,7 @@ class Program {
     // run.cpp
     bool run(std::vector<Feed> feeds, View<float> logits, View<float> states);
     void interrupt(bool wanted) { is_interrupted_ = wanted; }
+    void select_logits(const std::vector<int>& units);
     void accept(int feed, int drafts);
 
    private:
@@ -137,11 +140,12 @@ class Program {
     std::vector<std::unique_ptr<Operation>> operations_;
     std::vector<const StoreKv*> kv_layers_;
     std::vector<const Recur*> recurrences_;
-    Linear* last_linear_ = nullptr;
+    Linear *last_linear_ = nullptr, *unembedding_ = nullptr;
+    bool has_partial_logits_ = false;
     SplitScratch* split_scratch_ = nullptr;
     size_t caching_operations_ = 0;  // later ones need only the rows whose outputs are wanted
     int token_limit_ = INT32_MAX, position_limit_ = INT32_MAX, max_rows_ = 0;
-    size_t logit_stride_ = 0, state_width_ = 0;
+    size_t logit_stride_ = 0, state_width_ = 0, input_width_ = 0;
     std::vector<Feed> last_feeds_;
     std::atomic<bool> is_interrupted_{false};
 };

@@ -1,4 +1,6 @@
 // Running a program. Every token, position and block is checked before any kernel sees it.
+#include <cmath>
+
 #include "program/program.h"
 #include "program/require.h"
 
@@ -14,9 +16,10 @@ void Program::place(const Feed& feed, Step& step) const {
     const int64_t count = feed.tokens.size(), end = feed.start + count;
     require(count > 0 && step.rows() + count <= max_rows_, "a step has no rows, or too many");
     require(feed.start >= 0 && end <= position_limit_, "a position is out of range");
-    require(feed.outputs >= 0 && feed.outputs <= count, "a feed has more outputs than rows");
+    for (const int outputs : {feed.outputs, feed.last_states})
+        require(outputs >= 0 && outputs <= count, "a feed has more outputs than rows");
     const int logged = step.first_drafts.back();
-    require(feed.drafts >= 0 && feed.drafts < count &&
+    require(feed.drafts >= 0 && feed.drafts <= count &&
                 (recurrences_.empty() || logged + feed.drafts <= kMaxDrafts),
             "a step has too many drafts");
 
@@ -37,7 +40,8 @@ void Program::place(const Feed& feed, Step& step) const {
 
     step.first_rows.push_back(step.rows());
     step.first_drafts.push_back(logged + feed.drafts);
-    const Wanted output = feed.states ? Wanted::state : Wanted::logits;
+    const int logits = feed.states ? 0 : feed.outputs;
+    const int states = std::max(feed.states ? feed.outputs : 0, feed.last_states);
     for (int i = 0; i < count; ++i) {
         const int token = feed.tokens[i];
         require(token >= 0 && token < token_limit_, "a token is outside the vocabulary");
@@ -45,7 +49,7 @@ void Program::place(const Feed& feed, Step& step) const {
                                feed.start + i,
                                int(end),
                                {{feed.pages.data(), 0}, {feed.window.data(), feed.window_start}}});
-        step.wanted.push_back(i < count - feed.outputs ? Wanted::nothing : output);
+        step.wanted.push_back({i >= count - logits, i >= count - states});
     }
 }
 
@@ -73,12 +77,15 @@ bool Program::run(std::vector<Feed> feeds, View<float> logits, View<float> state
     Step step{processor_->kernels, processor_->pool, cache_, feeds, logits.data, states.data};
     step.first_drafts.push_back(0);
     for (const Feed& feed : feeds) place(feed, step);
-    const auto fits = [&](Wanted kind, size_t width, size_t room) {
-        const size_t rows = std::count(step.wanted.begin(), step.wanted.end(), kind);
+    size_t logit_rows = 0, state_rows = 0;
+    for (const Wanted wanted : step.wanted) logit_rows += wanted.logits, state_rows += wanted.state;
+    const auto fits = [](size_t rows, size_t width, size_t room) {
         return rows == 0 || (width > 0 && rows * width <= room);
     };
-    require(fits(Wanted::logits, logit_stride_, logits.size), "there is no room for the logits");
-    require(fits(Wanted::state, state_width_, states.size), "there is no room for the states");
+    require(fits(logit_rows, logit_stride_, logits.size), "there is no room for the logits");
+    require(fits(state_rows, state_width_, states.size), "there is no room for the states");
+    require(step.rows() * input_width_ <= states.size, "a row lacks its state");
+    if (has_partial_logits_) std::fill_n(logits.data, logit_rows * logit_stride_, -INFINITY);
 
     std::lock_guard turn(processor_->turn);
     const Pool::Interruptible interruptible(processor_->pool, is_interrupted_);
@@ -86,7 +93,7 @@ bool Program::run(std::vector<Feed> feeds, View<float> logits, View<float> state
     try {
         for (size_t i = 0; i < operations_.size(); ++i) {
             if (i == caching_operations_)
-                retain_rows(step, [](Wanted wanted) { return wanted != Wanted::nothing; });
+                retain_rows(step, [](Wanted wanted) { return wanted.logits || wanted.state; });
             if (step.rows() > 0) operations_[i]->run(step);
         }
     } catch (const Interrupted&) {
@@ -94,6 +101,19 @@ bool Program::run(std::vector<Feed> feeds, View<float> logits, View<float> state
     }
     last_feeds_ = std::move(feeds);
     return true;
+}
+
+void Program::select_logits(const std::vector<int>& units) {
+    require(logit_stride_ && !units.empty(), "there are no logits to select");
+    int previous = -1;
+    for (const int unit : units) {
+        require(unit > previous && size_t(unit) < logit_stride_ / kBlockSize,
+                "units of logits must be in order, and within the vocabulary");
+        previous = unit;
+    }
+    std::lock_guard turn(processor_->turn);
+    unembedding_->select(units);
+    has_partial_logits_ = true;
 }
 
 void Program::accept(int number, int drafts) {

@@ -44,9 +44,12 @@ struct Feed {
     int window_start;
     BlockList state;
     std::vector<std::pair<int, BlockList>> checkpoints;
+    int last_states;
 };
 
-enum class Wanted : uint8_t { nothing, logits, state };
+struct Wanted {
+    bool logits, state;
+};
 
 struct Step {
     const Kernels& kernels;

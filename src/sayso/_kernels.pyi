@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 _Floats = NDArray[np.float32]
 
 PAGE_TOKENS: int
+UNIT_TOKENS: int  # logits are computed for so many neighbouring tokens at a time
 MAX_DRAFTS: int  # in one step of a program that has a state
 
 class WeightType(enum.Enum):
@@ -87,6 +88,7 @@ class Feed:
     The last `outputs` rows give logits, or with `states` their final states. The last `drafts` rows
     leave the recurrent state as it was, until they are accepted. `window` has the blocks of each
     page from `window_start` on. A checkpoint (after so many tokens, blocks) copies the state.
+    The last `last_states` rows give their final states, whatever else they give.
     """
 
     def __init__(
@@ -101,6 +103,7 @@ class Feed:
         window_start: int = 0,
         state: Sequence[int] = (),
         checkpoints: Sequence[tuple[int, Sequence[int]]] = (),
+        last_states: int = 0,
     ) -> None: ...
 
 class Program:
@@ -114,6 +117,9 @@ class Program:
     def __init__(self, processor: Processor) -> None: ...
     def buffer(self, width: int) -> int: ...
     def matrix(self, type: WeightType, outputs: int, inputs: int) -> int: ...
+    def borrow(self, owner: Program, matrix: int) -> int:
+        """Another program's matrix, which takes no more memory."""
+
     def embed(
         self,
         table: int,
@@ -271,6 +277,9 @@ class Program:
     ) -> None:
         """`source` has x, the groups' B, then their C. `parameters` has the heads' A, then D."""
 
+    def receive_states(self, out: int) -> None:
+        """As the first operation: `run` finds an input for each row in its `states`."""
+
     def emit_states(self, buffer: int) -> None:
         """Hand out the rows that want states, and go on with those that want logits."""
 
@@ -293,6 +302,9 @@ class Program:
 
     def interrupt(self, wanted: bool) -> None:
         """For any thread. While it is wanted, `run` gives up before its threads' next tasks."""
+
+    def select_logits(self, units: Sequence[int]) -> None:
+        """Compute only these units of the vocabulary. The other logits are minus infinity."""
 
     def accept(self, feed: int, drafts: int) -> None:
         """Apply the first so many drafts of one of the last step's feeds to its state."""

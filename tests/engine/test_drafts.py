@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sayso
-from sayso.engine.drafts import PromptLookup, RowPrices
+from sayso.engine.drafts.costs import RowPrices
+from sayso.engine.drafts.lookup import PromptLookup
 from sayso.loading.load import DEFAULT_MODEL
 from tests.support.data import STORY
 

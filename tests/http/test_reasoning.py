@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.engine.drafts import PromptLookup
+from sayso.engine.drafts.lookup import PromptLookup
 from sayso.prompts.chat import ChatPrompts
 from tests.support.data import MONTHS
 

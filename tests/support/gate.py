@@ -12,10 +12,12 @@ class Gate:
         self._step = step
         self._permits = threading.Semaphore(0)
         self._arrivals = 0
+        self._is_open = False
 
     def __call__(self, feeds):
         self._arrivals += 1
-        self._permits.acquire()
+        if not self._is_open:
+            self._permits.acquire()
         self.steps.append([len(feed.tokens) for feed in feeds])
         return self._step(feeds)
 
@@ -32,7 +34,8 @@ class Gate:
         wait_until(lambda: self._arrivals >= target)
 
     def open(self):
-        self._permits.release(1_000_000)
+        self._is_open = True
+        self._permits.release()
 
 
 @contextmanager

@@ -44,7 +44,7 @@ class Ledger:
         assert 0 < sum(len(feed.tokens) for feed in feeds) <= self.traits.max_rows
         assert sum(feed.outputs for feed in feeds) <= self.traits.max_logits
         starts = [feed.cache.length for feed in feeds]
-        for (sequence, tokens, _, _, drafts), start in zip(feeds, starts, strict=True):
+        for (sequence, tokens, _, _, drafts, *_), start in zip(feeds, starts, strict=True):
             for after, state in self.cache.extend(sequence, tokens, drafts):
                 self._write(state, 0, sequence, start + after)
             for position in range(start, sequence.length):

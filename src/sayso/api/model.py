@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self
 
@@ -139,6 +139,7 @@ def load(
     reasoning_budget: int = -1,
     prefill_assistant: bool = False,
     speculation: bool = True,
+    model_draft: str | PathLike[str] | None = None,
     smartcontext: bool = False,
 ) -> Model:
     """Load a model file, a folder of safetensors or a hub id. Sizes are in bytes."""
@@ -157,6 +158,7 @@ def load(
         reasoning_budget=reasoning_budget,
         prefill_assistant=prefill_assistant,
         speculation=speculation,
+        model_draft=None if model_draft is None else fspath(model_draft),
         smartcontext=smartcontext,
     )
     return Model(load_model(model, settings))

@@ -46,6 +46,7 @@ def cluster(
     port: options.Port = 8000,
     context_size: options.ContextSize = None,
     quantize: options.Quantize = "q8_0",
+    model_draft: options.ModelDraft = None,
     memory: options.Memory = None,
     kv_memory: options.KvMemory = None,
     tokenizer: options.Tokenizer = None,
@@ -74,13 +75,14 @@ def cluster(
     launch.log_ignored()
     settings = ClusterSettings.read(
         {
-            "model": str(Path(model).absolute()) if Path(model).exists() else model,
+            "model": _for_workers(model),
             "alias": alias,
             "replicas": replicas,
             "max_replicas": max_replicas,
             "threads": threads,
             "context_size": context_size,
             "quantize": quantize,
+            "model_draft": model_draft and _for_workers(model_draft),
             "memory": memory,
             "kv_memory": kv_memory,
             "tokenizer": tokenizer and tokenizer.absolute(),
@@ -115,3 +117,8 @@ def cluster(
             signal.signal(number, lambda *_: stopping.set())
         _log.info("Listening on %s/v1", url)
         stopping.wait()
+
+
+def _for_workers(model: str) -> str:
+    """They start in another folder."""
+    return str(Path(model).absolute()) if Path(model).exists() else model

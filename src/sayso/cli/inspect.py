@@ -18,6 +18,7 @@ def inspect(
     model: Annotated[str, Argument(metavar="[MODEL]", help=options.MODEL_HELP)] = DEFAULT_MODEL,
     context_size: options.ContextSize = None,
     quantize: options.Quantize = "q8_0",
+    model_draft: options.ModelDraft = None,
     memory: options.Memory = None,
     kv_memory: options.KvMemory = None,
     runtime: options.Runtime = "auto",
@@ -32,6 +33,7 @@ def inspect(
     settings = LoadSettings(
         context_size=context_size,
         quantize=quantize,
+        model_draft=model_draft,
         memory=memory,
         kv_memory=kv_memory,
         tokenizer=tokenizer,

@@ -69,6 +69,14 @@ ChatTemplate = Annotated[
         help="Jinja to use instead of the model's template.",
     ),
 ]
+ModelDraft = Annotated[
+    str | None,
+    _Model(
+        *("--model-draft", "-md", "--spec-draft-model", "--draftmodel"),
+        metavar="MODEL",
+        help="A small model with the same vocabulary, for speed.",
+    ),
+]
 Pooling = Annotated[
     Literal["mean", "cls", "last"] | None,
     _Model(case_sensitive=False, metavar="mean|cls|last", help="For embeddings. [the model's]"),

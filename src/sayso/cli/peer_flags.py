@@ -61,6 +61,8 @@ _APPLIED: dict[str, Effect] = {
     "-m --model FILE $MODEL": Same("--model"),
     "-hf -hfr --hf-repo REPO $HF_REPO": Same("--model"),
     "-hff --hf-file FILE $HF_FILE": Same("--hf-file"),
+    "--spec-draft-model FILE $SPEC_DRAFT_MODEL": Same("--model-draft"),
+    "--spec-draft-hf -hfd -hfrd --hf-repo-draft REPO $SPEC_DRAFT_HF_REPO": Same("--model-draft"),
     "-hft --hf-token TOKEN": Variable("HF_TOKEN"),
     "--offline $OFFLINE": Variable("HF_HUB_OFFLINE", "1"),
     "--alias NAMES $ALIAS": Same("--alias"),
@@ -182,11 +184,9 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
         --usecuda --usecublas --usehipblas [MODE] | --usevulkan [N] | --useclblast [N] | --lowvram
         --moecpu [N] | --num-gpus N | --gpus IDS | --max-gpu-memory SIZE
     """,
-    Accepted("sayso drafts from the prompt, and drafts change no reply"): """
+    Accepted("sayso measures how to draft, and drafts change no reply"): """
         --spec-type KINDS $SPEC_TYPE | --spec-default | -lcs --lookup-cache-static FILE
-        -lcd --lookup-cache-dynamic FILE
-        --spec-draft-model -md --model-draft FILE $SPEC_DRAFT_MODEL
-        --spec-draft-hf -hfd -hfrd --hf-repo-draft REPO | --spec-draft-n-max N | --draftmodel FILE
+        -lcd --lookup-cache-dynamic FILE | --spec-draft-n-max N
         --draft --draft-n --draft-max --draftamount N | --spec-draft-n-min N
         --draft-min --draft-n-min N | --spec-draft-n-ubatch N | -cd --ctx-size-draft N
         --spec-draft-p-split --draft-p-split X | --spec-draft-p-min --draft-p-min X

@@ -22,6 +22,7 @@ _FILES |= {"--chat-template-file"}
 _ON_OR_OFF = {"--reasoning", "--flash-attn", "--fit", "--log-colors"}
 _NO_SETTINGS = {"--config", "--help", "--usage", "--help-peers", "--version"}
 _MAYBE_FILES = {"--model", "--model-path", "--chat-template"}
+_MAYBE_FILES |= {"--model-draft", "--spec-draft-model", "--draftmodel"}
 
 
 class Given(NamedTuple):

@@ -47,6 +47,7 @@ class ClusterSettings(Fields, extra="forbid"):
     reasoning_budget: Annotated[int, Field(ge=-1)] = -1
     prefill_assistant: bool = False
     speculation: bool = True
+    model_draft: str | None = None
     token_healing: bool = False
     smartcontext: bool = False
     sampling_defaults: SamplingChoice = "standard"

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from sayso.engine.drafts import PromptLookup
+from sayso.engine.drafts.lookup import PromptLookup
 from sayso.engine.events import Event
 from sayso.engine.report import Stop
 from sayso.engine.rewind import Rewinder

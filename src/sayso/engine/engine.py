@@ -12,7 +12,8 @@ from typing import Any
 from sayso._kernels import Processor
 from sayso.engine.choice import Choice
 from sayso.engine.decoding import Isolated, sample, score_prompt
-from sayso.engine.drafts import RowPrices
+from sayso.engine.drafts.drafter import Drafter
+from sayso.engine.drafts.speculator import Speculator
 from sayso.engine.embedding import Embedding
 from sayso.engine.job import Job, wake_readers
 from sayso.engine.request import Request
@@ -37,6 +38,7 @@ class Engine:
         processor: Processor,
         speculates: bool = True,
         parallel: int | None = None,
+        drafter: Drafter | None = None,
     ) -> None:
         self.runtime = runtime
         self.failure: EngineError | None = None  # why the engine has stopped, once it has
@@ -47,7 +49,7 @@ class Engine:
         self._compiler = Compiler(vocabulary, runtime.traits.vocabulary_size)
         self._scheduler: Scheduler[Task] = Scheduler(runtime, parallel)
         self._score_cache = ScoreCache()
-        self._prices = RowPrices(runtime.traits.cheapest_row)
+        self.speculator = Speculator(runtime.traits, speculates, drafter)
         self._jobs: dict[Job, list[Task]] = {}
         self._stepping: set[Job] = set()  # those in the step that is under way
         self._is_closing = False
@@ -149,6 +151,7 @@ class Engine:
             self._scheduler.remove(task)
         if not job.request.cache_prompt:
             self.runtime.cache.forget(job.salt)
+        self.speculator.forget(None if job.request.cache_prompt else job.salt)
 
     def _step(self) -> None:
         if not (work := self._scheduler.schedule()):
@@ -158,9 +161,10 @@ class Engine:
         self._stepping = jobs = {item.sequence.job for item in work}
         self._interrupt_if_unwanted()
         wake_readers([job for job in jobs if job.note_progress()])
+        feeds = self.speculator.feeds(work)
         began = time.perf_counter()
         try:
-            outputs = self.runtime.step([item.feed for item in work])
+            outputs = self.runtime.step(feeds)
         except Interrupted:
             for task, _, _ in work:
                 self._scheduler.preempt(task)  # until the command that is on its way ends it
@@ -173,10 +177,10 @@ class Engine:
         for job in jobs:
             job.note_progress()
         self._scheduler.took(now - began)
-        if all(len(feed.tokens) == 1 + len(task.draft) for task, feed, _ in work):
-            self._prices.record(len(work), sum(len(task.draft) for task, _, _ in work), now - began)
+        self.speculator.time(work, now - began)
         known = [min(item.end, len(item.sequence.tokens)) for item in work]
         sample(self._processor, self._absorb(work, outputs))
+        extended = []
         for (task, feed, end), length in zip(work, known, strict=True):
             # Rows that were computed from a wrong draft are forgotten.
             self.runtime.commit(feed.cache, min(end, max(length, len(task.tokens) - 1)))
@@ -188,15 +192,19 @@ class Engine:
                     if self.on_gap and task.extended_at:
                         self.on_gap(now - task.extended_at)
                     task.extended_at = now if task.generated else None
-                    task.draft = self._draft(task, len(work))
-                    if task.constraint and task.constraint.would_stall:
-                        task.constraint.work_ahead(self._wake)
                 if task.behind < 1:  # it went back or chose nothing, and resumes from the cache
                     self._scheduler.preempt(task)
+                else:
+                    extended.append(task)
         for job in jobs:
             if job.outcome.done():
                 self._forget(job)
         wake_readers(jobs)
+        extended = [task for task in extended if task.cache]
+        self.speculator.draft(extended, len(work))
+        for task in extended:
+            if task.constraint and task.constraint.would_stall:
+                task.constraint.work_ahead(self._wake)
 
     def _absorb(self, work: list[Work[Task]], outputs: list[Rows]) -> list[tuple[Choice, Rows]]:
         """Pool states and score prompts. Returns the rows from which tokens are to be sampled."""
@@ -215,15 +223,6 @@ class Engine:
                         task.job.drafted += len(task.draft)
                         pending.append((task, rows[inside_prompt:]))
         return pending
-
-    def _draft(self, choice: Choice, batch: int) -> list[int]:
-        if choice.behind != 1 or not self.runtime.traits.max_drafts:
-            return []
-        if choice.constraint and (forced := choice.constraint.forced()):
-            return forced[: choice.room - 1]
-        if not self.speculates or batch > self.runtime.traits.largest_guessing_batch:
-            return []
-        return choice.lookup.propose(choice.tokens, choice.room - 1, self._prices.of(batch))
 
 
 def _check_first_token(rules: Rules) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 from sayso.errors import UnsupportedModel
 from sayso.loading.budget import plan_budget
 from sayso.loading.card import read_card
+from sayso.loading.drafts import plan_with_draft
 from sayso.loading.load import naming
 from sayso.loading.native import quantizes
 from sayso.loading.plan import Plan
 from sayso.loading.recommended import recommended_sampling
-from sayso.loading.runtimes import plan_runtime
 from sayso.loading.settings import LoadSettings
 from sayso.models.graph import NO_LIMIT
 from sayso.prompts.chat import FormatSummary, summarize_format
@@ -56,7 +56,7 @@ def inspect_model(model: str | PathLike[str], settings: LoadSettings) -> Inspect
     with naming(name):
         recommended = recommended_sampling(checkpoint)
         try:
-            plan = plan_runtime(checkpoint, settings)
+            plan = plan_with_draft(checkpoint, settings)
         except UnsupportedModel as error:
             needs, weights = Needs(runtime=None, reason=str(error)), sum(t.size for t in tensors)
         else:

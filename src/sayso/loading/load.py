@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import zip_longest
 from os import PathLike
 
@@ -12,11 +13,11 @@ from sayso.engine.engine import Engine
 from sayso.errors import ModelError
 from sayso.loading.budget import enforce, in_words, plan_budget
 from sayso.loading.card import Card, read_card
+from sayso.loading.drafts import plan_with_draft
 from sayso.loading.fingerprint import fingerprint
 from sayso.loading.loaded import LoadedModel
 from sayso.loading.plan import Plan, Progress, Started
 from sayso.loading.recommended import recommended_sampling
-from sayso.loading.runtimes import plan_runtime
 from sayso.loading.settings import DEFAULT_MODEL, LoadSettings
 from sayso.models.graph import NO_LIMIT
 from sayso.runtimes.processor import instruction_set
@@ -64,10 +65,11 @@ def _load(
     for name, count in Counter(name for own in names for name in set(own)).items():
         if count > 1:
             raise ModelError(f"Two models would both be named {name}.")
-    plans = []
+    plans: list[Plan] = []
     for each in located:
+        given = replace(settings, model_draft=None) if plans else settings  # it is the first one's
         with naming(each.name):
-            plans.append(plan_runtime(each.checkpoint, settings))
+            plans.append(plan_with_draft(each.checkpoint, given))
     budget = plan_budget([plan.footprint for plan in plans], settings)
     enforce(budget, settings)
     for own, each, plan, cache in zip(names, located, plans, budget.caches, strict=True):
@@ -108,7 +110,12 @@ def _start(
         summary=_summary(card, started, cache_bytes),
         fingerprint=fingerprint(checkpoint, started, settings, templates, defaults),
         engine=Engine(
-            started.runtime, vocabulary, started.processor, settings.speculation, settings.parallel
+            started.runtime,
+            vocabulary,
+            started.processor,
+            settings.speculation,
+            settings.parallel,
+            started.drafter,
         ),
         vocabulary=vocabulary,
         templates=templates,
@@ -143,4 +150,5 @@ def _summary(card: Card, started: Started, cache_bytes: int) -> str:
     size = started.runtime.traits.context_size
     context = "no context limit" if size == NO_LIMIT else f"context size {size}"
     cache = f"up to {in_words(cache_bytes)} of cache"
-    return f"{weights}; {started.reason}; {started.kernels}; {context}; {cache}"
+    drafts = f"; drafts from {started.draft_name}" if started.drafter else ""
+    return f"{weights}; {started.reason}; {started.kernels}; {context}; {cache}{drafts}"

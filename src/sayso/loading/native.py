@@ -1,6 +1,6 @@
 """Planning and starting a model on our own kernels."""
 
-from sayso._kernels import Program
+from sayso._kernels import Processor, Program
 from sayso.loading.budget import Footprint
 from sayso.loading.plan import Plan, Progress, Started
 from sayso.loading.settings import LoadSettings
@@ -20,17 +20,25 @@ def quantizes(checkpoint: Checkpoint, settings: LoadSettings) -> bool:
     return settings.quantize == "q8_0" and checkpoint.format == "safetensors"
 
 
+def processor_for(settings: LoadSettings) -> Processor:
+    return shared_processor(instruction_set(), settings.threads or default_threads())
+
+
+def read_matrices(graph: Graph, progress: Progress) -> None:
+    done, total = 0, graph.bytes_to_read
+    for size in graph.read_matrices():
+        progress((done := done + size) / total)
+
+
 def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
     isa, threads = instruction_set(), settings.threads or default_threads()
-    processor = shared_processor(isa, threads)
+    processor = processor_for(settings)
     graph = Graph(Program(processor), quantizes(checkpoint, settings), settings.context_for)
     pooling = describe(checkpoint, graph)
     vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
 
     def start(cache_bytes: int, progress: Progress) -> Started:
-        done, total = 0, graph.bytes_to_read
-        for size in graph.read_matrices():
-            progress((done := done + size) / total)
+        read_matrices(graph, progress)
         has_checkpoints = native.cache_layout(graph).checkpoint_blocks
         boundaries = vocabulary.message_ends() if has_checkpoints else ()
         return Started(
@@ -51,6 +59,7 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
         vocabulary=vocabulary,
         footprint=_footprint(graph),
         start=start,
+        graph=graph,
     )
 
 

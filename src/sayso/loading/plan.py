@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso._kernels import Processor
+from sayso.engine.drafts.drafter import Drafter
 from sayso.loading.budget import Footprint
+from sayso.models.graph import Graph
 from sayso.models.pooling import Pooling
 from sayso.runtimes.protocol import Runtime
 from sayso.text.vocabulary import Vocabulary
@@ -24,6 +26,8 @@ class Started:
     pooling: Pooling
     was_quantized: bool = False
     gpu_layers: int = 0
+    drafter: Drafter | None = None
+    draft_name: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,3 +38,4 @@ class Plan:
     vocabulary: Vocabulary | None  # None if only libllama can read it
     footprint: Footprint
     start: Callable[[int, Progress], Started]  # with so many bytes of cache
+    graph: Graph | None = None  # if it runs on our own kernels

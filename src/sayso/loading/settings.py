@@ -40,6 +40,7 @@ class LoadSettings:
     prefill_assistant: bool = False
     token_healing: bool = False
     speculation: bool = True
+    model_draft: str | None = None  # a name, as for the model
     smartcontext: bool = False
     parallel: int | None = None  # sequences that run at once
     pooling: Pooling | None = None

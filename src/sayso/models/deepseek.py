@@ -1,12 +1,13 @@
 """DeepSeek V3 and GLM-4.7-Flash: latent attention, and experts beside one that every token uses."""
 
-from sayso.models.graph import add_to
+from sayso.models.graph import Buffer, add_to
 from sayso.models.layers.embedding import embed, unembed
 from sayso.models.layers.experts import read_sigmoid_experts
 from sayso.models.layers.latent_attention import LatentAttention
 from sayso.models.layers.mlp import Mlp
 from sayso.models.layers.rotary import read_rotary
 from sayso.models.module import Module
+from sayso.models.mtp import offer_head
 from sayso.models.shape import NAMES, read_shape
 
 _NAMES = NAMES | {
@@ -40,8 +41,7 @@ def _describe(model: Module, **defaults: float) -> None:
     attention = _read_attention(model, usual.heads, rotated)
     model.graph.set_context(context, attention.rotary.switches_at)
 
-    hidden = embed(model, width)
-    for block in blocks:
+    def layer(block: Module, hidden: Buffer) -> None:
         attention(block, norm(block, "attn_norm", hidden), add_to(hidden))
         normed = norm(block, "ffn_norm", hidden)
         if "ffn_gate_inp.weight" in block:
@@ -49,7 +49,12 @@ def _describe(model: Module, **defaults: float) -> None:
             Mlp(mlp.activation, suffix="_shexp")(block, normed, add_to(hidden))
         else:
             mlp(block, normed, add_to(hidden))
+
+    hidden = embed(model, width)
+    for block in blocks:
+        layer(block, hidden)
     unembed(model, norm(model, "output_norm", hidden))
+    offer_head(model, len(blocks), _NAMES, norm, layer)
 
 
 def _read_attention(model: Module, heads: int, rotated: int) -> LatentAttention:

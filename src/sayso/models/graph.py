@@ -44,6 +44,7 @@ class Graph:
         self.program = program
         self.quantizes = quantizes
         self.latest_keys: dict[int, int] = {}  # by window, for layers that keep none of their own
+        self.describe_head: Callable[[Graph], None] | None = None  # if the file has one for MTP
         self._choose_context = choose_context
         self._shared: dict[Hashable, int] = {}
         self._matrices: list[tuple[int, Tensor]] = []
@@ -58,6 +59,11 @@ class Graph:
         if key not in self._shared:
             self._shared[key] = make()
         return self._shared[key]
+
+    def borrow(self, owner: "Graph", *names: str) -> None:
+        """Those of these matrices that another graph has made `once` are shared with it."""
+        for name in owner._shared.keys() & names:
+            self._shared[name] = self.program.borrow(owner.program, owner._shared[name])
 
     def buffer(self, role: str, width: int) -> Buffer:
         """Layers take turns in the buffer of a role, so it lasts until the next one asks for it."""

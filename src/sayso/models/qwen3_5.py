@@ -6,7 +6,7 @@ Those with experts also have one that every token goes through, under a gate of 
 from dataclasses import replace
 
 from sayso._kernels import Activation
-from sayso.models.graph import add_to
+from sayso.models.graph import Buffer, add_to
 from sayso.models.layers.delta_net import DeltaNet
 from sayso.models.layers.embedding import embed, unembed
 from sayso.models.layers.experts import read_experts, shared_gate
@@ -14,6 +14,7 @@ from sayso.models.layers.mlp import Mlp
 from sayso.models.layers.norm import Norm
 from sayso.models.layers.rotary import read_partial_rotary
 from sayso.models.module import Module
+from sayso.models.mtp import offer_head
 from sayso.models.settings import Settings
 from sayso.models.shape import NAMES, read_shape
 
@@ -51,8 +52,7 @@ def qwen3_5(model: Module, reordered_in_gguf: bool = True) -> None:
     tiled = reordered_in_gguf and settings.is_gguf
     delta_net = _read_delta_net(settings, mlp.activation, plain_norm, tiled)
 
-    hidden = embed(model, width)
-    for block, is_recurrent in zip(blocks, _recurrent_layers(settings, len(blocks)), strict=True):
+    def layer(block: Module, hidden: Buffer, is_recurrent: bool = False) -> None:
         mixer = delta_net if is_recurrent else attention
         mixer(block, norm(block, "attn_norm", hidden), add_to(hidden))
         normed = norm(block, "post_attention_norm", hidden)
@@ -63,7 +63,12 @@ def qwen3_5(model: Module, reordered_in_gguf: bool = True) -> None:
             )
         else:
             mlp(block, normed, add_to(hidden))
+
+    hidden = embed(model, width)
+    for block, is_recurrent in zip(blocks, _recurrent_layers(settings, len(blocks)), strict=True):
+        layer(block, hidden, is_recurrent)
     unembed(model, norm(model, "output_norm", hidden))
+    offer_head(model, len(blocks), _NAMES, norm, layer)
 
 
 def qwen3_next(model: Module) -> None:

@@ -27,56 +27,77 @@ def max_rows(graph: Graph) -> int:
     return _MAX_ROWS if graph.causal else max(_MAX_ROWS, graph.context_size)
 
 
-def scratch_bytes(graph: Graph) -> int:
-    outputs = sum(math.prod(shape) for shape in _output_shapes(graph))
+def scratch_bytes(graph: Graph, max_logits: int = _MAX_LOGITS) -> int:
+    outputs = sum(math.prod(shape) for shape in _output_shapes(graph, max_logits))
     return graph.program.scratch_bytes(max_rows(graph)) + 4 * outputs
 
 
-def _output_shapes(graph: Graph) -> list[tuple[int, int]]:
+def _output_shapes(graph: Graph, max_logits: int) -> list[tuple[int, int]]:
     """Of the logits and of the states."""
     padded_vocabulary = graph.vocabulary_size + -graph.vocabulary_size % 32
-    return [(_MAX_LOGITS * graph.causal, padded_vocabulary), (max_rows(graph), graph.width)]
+    return [(max_logits * graph.causal, padded_vocabulary), (max_rows(graph), graph.width)]
 
 
 class NativeRuntime:
-    def __init__(self, graph: Graph, cache_bytes: int, boundaries: Collection[int]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        cache_bytes: int,
+        boundaries: Collection[int],
+        max_logits: int = _MAX_LOGITS,
+        reuses: bool = True,
+    ) -> None:
         """The graph's matrices have been read."""
         layout = cache_layout(graph)
-        self._has_state = layout.state_blocks > 0
+        self.has_state = layout.state_blocks > 0
         self.traits = Traits(
             context_size=graph.context_size,
             vocabulary_size=graph.vocabulary_size,
             max_rows=max_rows(graph),
-            max_logits=_MAX_LOGITS,
+            max_logits=max_logits,
             max_sequences=MAX_SEQUENCES,
             exact=True,
-            max_drafts=MAX_DRAFTS if self._has_state else _MAX_LOGITS,
+            max_drafts=MAX_DRAFTS if self.has_state else _MAX_LOGITS,
             causal=graph.causal,
             cost_doubles_at=1500 if layout.page_blocks or layout.window_blocks else math.inf,
         )
         self._program, blocks = graph.program, cache_bytes // layout.block_bytes
         self._program.allocate(self.traits.max_rows, blocks)
         self.cache = PrefixCache(
-            layout, blocks, self._program.copy_blocks, max_rows(graph), boundaries, graph.causal
+            layout,
+            blocks,
+            self._program.copy_blocks,
+            max_rows(graph),
+            boundaries,
+            reuses and graph.causal,
         )
         self._logits, self._states = (
-            np.empty(shape, np.float32) for shape in _output_shapes(graph)
+            np.empty(shape, np.float32) for shape in _output_shapes(graph, max_logits)
         )
+        self.last_states: list[Rows] = []  # for each feed of the last step
         self._drafts: dict[SequenceCache, tuple[int, int]] = {}  # a feed's number, and their start
 
     def step(self, feeds: Sequence[Feed[SequenceCache]]) -> list[Rows]:
-        batch, outputs = [], []
-        logits = states = 0
-        for number, (sequence, tokens, count, wants_states, drafts) in enumerate(feeds):
+        batch, outputs, self.last_states = [], [], []
+        rows = logits = states = 0
+        for number, feed in enumerate(feeds):
+            sequence, tokens, count, wants_states, drafts, last_states, inputs = feed
+            if inputs is not None:
+                self._states[rows : rows + len(tokens)] = inputs
+            rows += len(tokens)
             start = sequence.length
             checkpoints = self.cache.extend(sequence, tokens, drafts)
             blocks = sequence.blocks
             where = blocks.pages, blocks.window, blocks.window_start, blocks.state
             batch.append(
-                ProgramFeed(tokens, start, count, wants_states, drafts, *where, checkpoints)
+                ProgramFeed(
+                    tokens, start, count, wants_states, drafts, *where, checkpoints, last_states
+                )
             )
-            if drafts and self._has_state:
+            if drafts and self.has_state:
                 self._drafts[sequence] = number, sequence.length - drafts
+            self.last_states.append(self._states[states : states + last_states])
+            states += last_states
             if wants_states:
                 outputs.append(self._states[states : states + count])
                 states += count
@@ -92,6 +113,10 @@ class NativeRuntime:
 
     def interrupt(self, wanted: bool) -> None:
         self._program.interrupt(wanted)
+
+    def select_logits(self, units: list[int]) -> None:
+        """From now on, only these units of the vocabulary are computed."""
+        self._program.select_logits(units)
 
     def commit(self, sequence: SequenceCache, length: int) -> None:
         if drafts := self._drafts.pop(sequence, None):

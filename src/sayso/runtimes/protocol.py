@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 Rows = NDArray[np.float32]
 
+LARGEST_GUESSING_BATCH = 12  # beyond it, no row is cheap enough for a mere guess
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Traits:
@@ -20,7 +22,7 @@ class Traits:
     exact: bool  # whether a row's result is independent of the rest of its step
     max_drafts: int = 96  # in one step
     cheapest_row: float = 0.05  # the least that a drafted row adds to a step, as a share of it
-    largest_guessing_batch: int = 12  # beyond it, no row is cheap enough for a mere guess
+    largest_guessing_batch: int = LARGEST_GUESSING_BATCH
     prefill_seconds: float = 0.12  # of prefill in one step, while others are decoding
     causal: bool = True  # if not, a sequence must be computed in one step
     cost_doubles_at: float = 1500  # the position at which a row costs twice what the first does
@@ -45,6 +47,9 @@ class Feed(NamedTuple, Generic[Entry]):
     outputs: int  # how many of the last rows to return
     states: bool = False  # return final hidden states instead of logits
     drafts: int = 0  # how many of the last tokens are guesses, which `commit` may take back
+    # These two are for MTP heads, which only the native runtime has.
+    last_states: int = 0  # of how many of the last rows to keep the final states as well
+    inputs: Rows | None = None  # the state that goes with each token
 
 
 class Cache(Protocol[Entry]):

@@ -20,6 +20,7 @@ def _grade(matched: int) -> int:
 
 class PromptLookup:
     def __init__(self) -> None:
+        self.expected = 0.0  # how many tokens of the last draft will be right, on average
         self._text = ""  # a character for each token, since strings are quick to search
         self._chances = dict(_USUAL_CHANCES)
         self._guess: list[int] = []
@@ -33,12 +34,13 @@ class PromptLookup:
         self._guess = tokens[following : following + _LONGEST]
         if self._guess:  # if it runs into the present, it is taken to go round again
             self._guess = (self._guess * (_LONGEST // len(self._guess) + 1))[:_LONGEST]
-        chance, count = 1.0, 0
+        chance, count, self.expected = 1.0, 0, 0.0
         while count < min(limit, len(self._guess)):
             chance *= self._chances[_grade(self._matched + count)]
             if chance <= price:
                 break
             count += 1
+            self.expected += chance
         return self._guess[:count]
 
     def _learn(self, made: list[int]) -> None:
@@ -60,26 +62,3 @@ class PromptLookup:
             end = found + size
             best = size, end
         return best
-
-
-class RowPrices:
-    """For each size of batch: the time that a drafted row adds, as a share of a token's time."""
-
-    def __init__(self, lowest: float) -> None:
-        self._lowest = lowest
-        self._plain_seconds: dict[int, float] = {}
-        self._prices: dict[int, float] = {}
-
-    def of(self, batch: int) -> float:
-        # Within these bounds, so that there are always steps of both kinds to learn from.
-        return min(max(self._prices.get(batch, 0.1 * batch), self._lowest), 0.9)
-
-    def record(self, batch: int, drafted: int, seconds: float) -> None:
-        """Of a step that had no prefill."""
-        plain = self._plain_seconds.get(batch)
-        if not drafted:
-            self._plain_seconds[batch] = 0.7 * (plain or seconds) + 0.3 * seconds
-        elif plain:
-            price = min(max((seconds / plain - 1) * batch / drafted, -0.5), 1.5)
-            known = self._prices.get(batch, self.of(batch))
-            self._prices[batch] = known + _LEARNING_RATE * (price - known)
