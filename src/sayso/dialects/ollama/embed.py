@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sayso.api.fields import Flat
 from sayso.api.fields.embedding import EmbeddingFields
-from sayso.api.fields.texts import Texts
+from sayso.api.fields.texts import MixedTexts
 from sayso.dialects.ollama.options import Context, ModelRequest, OllamaOptions
 from sayso.dialects.ollama.replies import figures
 from sayso.dialects.route import Call, Json
@@ -13,7 +13,7 @@ from sayso.prompts.fitting import Fit
 
 
 class _Embedding(EmbeddingFields):
-    input: Texts = ""
+    input: MixedTexts = ""
     window: Flat[Context]
 
     def context_size(self, model: LoadedModel) -> int:
