@@ -7,10 +7,17 @@ import sayso
 from sayso.loading.load import DEFAULT_MODEL, LoadSettings, load_model
 from sayso.weights.locate import locate
 from tests.support import tiny
+from tests.support.hub import mock_hub
 from tests.support.serving import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with mock_hub(tmp_path, monkeypatch) as hub:
+        yield hub
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import pytest
 
 from sayso.errors import SaysoError
+from sayso.loading.catalog import CatalogSettings
 from tests.support.launching import launched
 
 
@@ -57,3 +58,18 @@ def test_flags_and_variables_go_before_the_file(config):
 def test_a_mistake_is_named(config, text, words):
     with pytest.raises(SaysoError, match=words):
         launched("--config", config(text))
+
+
+def test_models_on_demand_are_set_by_the_file_or_by_llama_servers_variables(tmp_path):
+    path = tmp_path / "sayso.toml"
+    path.write_text('models-dir = "m"\nsleep-idle-seconds = 60\nallow-download = ["a/*", "b/c"]')
+    seen = launched("--config", path, LLAMA_ARG_MODELS_MAX="2", LLAMA_ARG_MODELS_AUTOLOAD="0")
+
+    assert seen.models == []
+    assert seen.listing == CatalogSettings(
+        folder=tmp_path / "m",
+        downloads=("a/*", "b/c"),
+        most_loaded=2,
+        idle_seconds=60,
+        autoloads=False,
+    )

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import sayso
 from sayso.cli import app
 from sayso.loading import budget, load
+from sayso.loading.catalog import open_catalog
 from sayso.loading.settings import LoadSettings
 from sayso.runtimes import machine
 
@@ -24,7 +25,8 @@ def inspect(*arguments):
 
 @pytest.fixture(autouse=True)
 def steady_process(monkeypatch):
-    monkeypatch.setattr(budget, "memory_in_use", lambda: 100_000_000)
+    for module in (budget, load):
+        monkeypatch.setattr(module, "memory_in_use", lambda: 100_000_000)
 
 
 def test_a_refusal_gives_the_figures_and_the_longest_context_that_fits(smollm_folder):
@@ -49,11 +51,8 @@ def test_models_share_the_budget(smollm_folder):
     settings = LoadSettings(memory=700_000_000)
     load.load_model(smollm_folder, settings).engine.close()
 
-    with (
-        pytest.raises(sayso.ModelError, match="286 MB of weights"),
-        load.load_models([smollm_folder] * 2, settings, ["a", "b"]),
-    ):
-        pass
+    with pytest.raises(sayso.ModelError, match="286 MB of weights"):
+        open_catalog([smollm_folder] * 2, ["a", "b"], settings)
 
 
 @pytest.mark.parametrize(

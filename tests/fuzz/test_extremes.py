@@ -5,9 +5,9 @@ import random
 import httpx2
 import pytest
 
-from sayso.loading.load import LoadSettings, load_models
+from sayso.loading.load import LoadSettings
 from tests.support.data import ANTHROPIC_TOOLS, QUESTION, TOOLS
-from tests.support.serving import ok, serving
+from tests.support.serving import ok, serving_files
 
 TEXTS = [
     "",
@@ -58,8 +58,7 @@ GRAMMARS = [
 def http(tiny_folder):
     settings = LoadSettings(context_size=64, threads=1)
     with (
-        load_models([tiny_folder], settings) as [model],
-        serving(model) as url,
+        serving_files([tiny_folder], settings) as url,
         httpx2.Client(base_url=url, timeout=60) as http,
     ):
         yield http

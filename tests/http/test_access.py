@@ -10,7 +10,7 @@ from sayso.server.app import create_app
 from sayso.server.settings import ServerSettings
 from tests.support.data import long_text
 from tests.support.gate import gated
-from tests.support.serving import ok, serving
+from tests.support.serving import catalog_of, ok, serving
 
 # The list in docs/deployment.md.
 PUBLIC = re.compile(
@@ -32,7 +32,7 @@ def status(http, **headers):
 
 
 def test_the_key_guards_every_route_but_the_stated_ones(quick, keyed):
-    routes = create_app([quick], ServerSettings()).routes
+    routes = create_app(catalog_of(quick), ServerSettings()).routes
     assert len(routes) > 100
     for route in routes:
         is_public = PUBLIC.fullmatch(route.path.removesuffix("/") or "/")
@@ -121,7 +121,7 @@ def test_no_route_shows_another_clients_text_without_its_id(quick, quick_http):
     body = {"prompt": "lighthouse", "logit_bias": {word: 100}, "logprobs": 1, "genkey": "KCPP1"}
     ok(quick_http.post("/api/v1/generate", json=body | {"max_length": 4}))
     ok(quick_http.post("/v1/responses", json={"input": "lighthouse", "max_output_tokens": 2}))
-    routes = create_app([quick], ServerSettings()).routes
+    routes = create_app(catalog_of(quick), ServerSettings()).routes
     readable = [route.path for route in routes if "GET" in route.methods]
 
     with quick_http.stream("POST", "/api/extra/generate/stream", json=body), gated(quick):

@@ -4,8 +4,8 @@ import httpx2
 import pytest
 
 import sayso
-from sayso.loading.load import LoadSettings, load_models
-from tests.support.serving import ok, serving, warning_codes
+from sayso.loading.load import LoadSettings
+from tests.support.serving import ok, serving_files, warning_codes
 
 USER = {"role": "user", "content": "Hi"}
 BEGUN = [USER, {"role": "assistant", "content": "Well"}]
@@ -35,8 +35,7 @@ def template(tmp_path_factory):
 def post(tiny_folder, template):
     settings = LoadSettings(threads=1, chat_template=template, **SETTINGS)
     with (
-        load_models([tiny_folder], settings) as [model],
-        serving(model) as url,
+        serving_files([tiny_folder], settings) as url,
         httpx2.Client(base_url=url) as http,
     ):
         yield lambda path, **body: ok(http.post(path, json=body))

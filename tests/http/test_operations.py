@@ -21,12 +21,12 @@ def test_metrics_count_what_the_replies_reported(quick):
     figures = {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
     prompt = replies[0]["usage"]["prompt_tokens"]
 
-    assert figures["sayso_prompt_tokens_total",] == 2 * prompt
-    assert figures["sayso_reused_tokens_total",] == prompt - 1
-    assert figures["sayso_generated_tokens_total",] == 10
-    assert figures["sayso_time_to_first_token_seconds_count",] == 2
+    assert figures["sayso_prompt_tokens_total", quick.name] == 2 * prompt
+    assert figures["sayso_reused_tokens_total", quick.name] == prompt - 1
+    assert figures["sayso_generated_tokens_total", quick.name] == 10
+    assert figures["sayso_time_to_first_token_seconds_count", quick.name] == 2
     assert figures["sayso_token_gap_seconds_count", quick.name] > 0
-    assert figures["sayso_responses_total", "/v1/completions", "400"] == 1
+    assert figures["sayso_responses_total", "", "/v1/completions", "400"] == 1
     assert figures["sayso_kv_usage_ratio", quick.name] == 0
 
 

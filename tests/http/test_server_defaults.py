@@ -8,10 +8,10 @@ import httpx2
 import pytest
 
 from sayso.engine.engine import Engine
-from sayso.loading.load import LoadSettings, load_models
+from sayso.loading.load import LoadSettings
 from tests.models import families
 from tests.support.data import MONTHS, QUESTION
-from tests.support.serving import ok, serving
+from tests.support.serving import ok, serving_files
 
 # Each route that generates, with its own name for the limit.
 ROUTES = {
@@ -29,8 +29,7 @@ ADVICE = {"temperature": 0.6, "top_k": 1}
 @contextmanager
 def client_of(folders, names=(), server=None, **settings):
     with (
-        load_models(folders, LoadSettings(threads=1, **settings), names) as models,
-        serving(*models, **server or {}) as url,
+        serving_files(folders, LoadSettings(threads=1, **settings), names, **server or {}) as url,
         httpx2.Client(base_url=url, timeout=120) as http,
     ):
         yield http

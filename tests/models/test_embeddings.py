@@ -1,6 +1,7 @@
 import json
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx2
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 from openai import OpenAI
 
 import sayso
-from sayso.loading.load import LoadSettings, load_models
+from sayso.loading.catalog import open_catalog
+from sayso.loading.load import LoadSettings
 from tests.models import families
 from tests.models.conversations import ENCODER, SENTENCES
 from tests.support.serving import serving, text
@@ -26,8 +28,8 @@ def cosines(rows, others):
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
     decoder = families.write_folder(tmp_path_factory.mktemp("pair") / "decoder", "qwen3")
-    with load_models([str(decoder), ENCODER], LoadSettings(threads=1)) as models:
-        yield models
+    with closing(open_catalog([str(decoder), ENCODER], (), LoadSettings(threads=1))) as catalog:
+        yield catalog.pool.in_memory()
 
 
 @pytest.fixture(scope="module")

@@ -1,91 +1,17 @@
 """Hub ids, against a mock hub on loopback."""
 
-import hashlib
 import json
-import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
 
 import pytest
 from huggingface_hub import constants
+from typer.testing import CliRunner
 
 import sayso
+from sayso.cli import app
 from sayso.weights.hub import fetch
+from sayso.weights.locate import find
 from tests.models import families
-
-REPOSITORY = "owner/repo"
-
-
-class Hub(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.files, self.downloads, self.failure = {}, [], None
-
-    def publish(self, *names):
-        self.files |= {name: name.encode() for name in names}
-
-    @property
-    def commit(self):
-        return hashlib.sha1(b"".join(self.files.values())).hexdigest()
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        hub, path = self.server, unquote(urlsplit(self.path).path)
-        if hub.failure or f"/{REPOSITORY}" not in path:
-            status, code = hub.failure or (404, "RepoNotFound")
-            self.answer(b"{}", status, {"X-Error-Code": code})
-        elif file := re.fullmatch(rf"/{REPOSITORY}/resolve/\w+/(.+)", path):
-            hub.downloads += [file[1]] * (self.command == "GET")
-            content = hub.files[file[1]]
-            self.answer(content, 200, {"ETag": blob_id(content), "X-Repo-Commit": hub.commit})
-        elif "/tree/" in path:
-            tree = [
-                {"type": "file", "path": name, "size": len(content), "oid": blob_id(content)}
-                for name, content in hub.files.items()
-            ]
-            self.answer(json.dumps(tree).encode())
-        else:
-            listed = [{"rfilename": name} for name in hub.files]
-            about = {"id": REPOSITORY, "sha": hub.commit, "siblings": listed}
-            self.answer(json.dumps(about).encode())
-
-    do_HEAD = do_GET
-
-    def answer(self, content, status=200, headers=None):
-        self.send_response(status)
-        for name, value in {"Content-Length": len(content), **(headers or {})}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(content)
-
-    def log_message(self, *_):
-        pass
-
-
-def blob_id(content):
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    with Hub() as hub:
-        url = f"http://127.0.0.1:{hub.server_port}"
-        # The client reads HF_ENDPOINT and the like into these when it is first imported.
-        for name, value in {
-            "ENDPOINT": url,
-            "HUGGINGFACE_CO_URL_TEMPLATE": url + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "cache"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-        }.items():
-            monkeypatch.setattr(constants, name, value)
-        threading.Thread(target=hub.serve_forever, args=(0.01,)).start()
-        yield hub
-        hub.shutdown()
+from tests.support.hub import REPOSITORY
 
 
 def test_a_quantization_in_parts_is_downloaded_and_runs(hub, tmp_path):
@@ -217,3 +143,30 @@ def test_a_failure_says_what_to_do(hub, model, failure, message):
 
     with pytest.raises(sayso.ModelError, match=message):
         sayso.load(model)
+
+
+def command(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_pull_prints_an_id_that_stays_the_same_model_and_list_has_both(hub):
+    assert json.loads(command("list", "--json")) == []
+    hub.publish("Tiny-Q4_K_M.gguf", "Tiny-Q8_0.gguf")
+    first, pinned = hub.commit, command("pull", f"{REPOSITORY}:Q8_0").strip()
+    hub.history[first], hub.files["Tiny-Q8_0.gguf"] = dict(hub.files), b"newer"
+    command("pull", f"{REPOSITORY}:Q8_0")
+    command("pull", REPOSITORY, "--revision", first)
+
+    assert pinned == f"{REPOSITORY}:Q8_0@{first}"
+    assert find(pinned).path.read_text() == "Tiny-Q8_0.gguf"
+    listed = json.loads(command("list", "--json"))
+    assert [(entry["name"], entry["size"], entry["revision"]) for entry in listed] == [
+        (f"{REPOSITORY}:Q8_0", 5, hub.commit),
+        (f"{REPOSITORY}:Q4_K_M@{first}", 16, first),
+        (pinned, 14, first),
+    ]
+    assert command("list") == command("list", "--models-dir", constants.HF_HUB_CACHE)
+    with pytest.raises(sayso.ModelError, match="no such revision"):
+        command("pull", f"{REPOSITORY}@nothing")

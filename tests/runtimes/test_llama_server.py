@@ -9,11 +9,11 @@ from contextlib import suppress
 import httpx2
 import pytest
 
-from sayso.loading.load import LoadSettings, load_models
+from sayso.loading.load import LoadSettings
 from tests.support import tiny
 from tests.support.command import started
 from tests.support.data import MONTHS, QUESTION, long_text
-from tests.support.serving import events, serving, wait_until
+from tests.support.serving import events, serving_files, wait_until
 
 PROGRAM = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
 GREEDY = {"prompt": MONTHS, "n_predict": 4, "temperature": 0, "seed": 1}
@@ -52,8 +52,7 @@ def both(tmp_path_factory, smollm_folder):
 
     with (
         started(command, folder / "log"),
-        load_models([file], LoadSettings(context_size=512, parallel=1)) as models,
-        serving(*models) as url,
+        serving_files([file], LoadSettings(context_size=512, parallel=1)) as url,
     ):
         wait_until(is_ready)
         yield both

@@ -26,15 +26,15 @@ def launched(*arguments, **environment):
         seen.host, seen.port = host, port
         return nullcontext(SimpleNamespace(getsockname=lambda: ("127.0.0.1", port)))
 
-    def load_models(models, loading, aliases):
-        seen.models, seen.loading, seen.aliases = models, loading, aliases
-        return nullcontext([])
+    def open_catalog(models, aliases, loading, listing):
+        seen.models, seen.aliases, seen.loading, seen.listing = models, aliases, loading, listing
+        return mock.Mock()
 
-    def create_app(models, server):
+    def create_app(catalog, server):
         seen.server = server
         raise _Stop
 
-    fakes = {"bind": bind, "load_models": load_models, "create_app": create_app}
+    fakes = {"bind": bind, "open_catalog": open_catalog, "create_app": create_app}
     fakes |= dict.fromkeys(("start_logging", "_also_log_to"), lambda _: None)
     with (
         suppress(_Stop),

@@ -8,6 +8,7 @@ from sayso.cli import options
 from sayso.cli.check import check
 from sayso.cli.cluster import cluster
 from sayso.cli.help import GroupedCommand
+from sayso.cli.hub import list_models, pull
 from sayso.cli.inspect import inspect
 from sayso.cli.launch import ServerCommand
 from sayso.cli.run import run
@@ -21,10 +22,12 @@ for function, kind in (
     (serve, ServerCommand),
     (run, GroupedCommand),
     (inspect, GroupedCommand),
+    (pull, GroupedCommand),
     (check, None),
     (cluster, ServerCommand),
 ):
     app.command(cls=kind, context_settings=_SETTINGS)(function)
+app.command("list", cls=GroupedCommand, context_settings=_SETTINGS)(list_models)
 
 
 @app.callback()

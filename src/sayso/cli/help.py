@@ -26,7 +26,7 @@ class GroupedCommand(TyperCommand):
                 entry = _wrapped(option.help or "", f"  {_spelling(option):{_FLAG_WIDTH - 3}} ")
                 groups.setdefault(option.rich_help_panel or "Other", []).extend(entry)
         for title, entries in groups.items():
-            lines += ["", f"{title}:", *entries]
+            lines += [f"{title}:", *entries]
         formatter.write("\n".join(lines))
 
 

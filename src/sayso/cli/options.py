@@ -1,5 +1,6 @@
 """The flags that several commands have. Other servers' names for them work too."""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from sayso.cli.help import show_peer_flags, show_version
 from sayso.errors import SaysoError
 from sayso.loading.settings import SamplingChoice
 from sayso.server.settings import as_url
+from sayso.weights.locate import without_host
 
 MODEL_HELP = "A GGUF file, a folder of safetensors, or a hub id (owner/name[:Q8_0])."
 OPEN_TO_ALL = "Anyone who can reach %s may use this server: set --api-key."
@@ -81,7 +83,19 @@ Pooling = Annotated[
     Literal["mean", "cls", "last"] | None,
     _Model(case_sensitive=False, metavar="mean|cls|last", help="For embeddings. [the model's]"),
 ]
+ModelsDir = Annotated[
+    Path | None, _Model(metavar="DIR", help="List its models, and load each when it is asked for.")
+]
+AllowDownload = Annotated[
+    list[str] | None, _Model(metavar="IDS", help="Hub ids that clients may pull: 'owner/*'.")
+]
 
+ModelsMax = Annotated[
+    int | None, _Resources(min=0, metavar="N", help="Models in memory at once. 0: any number. [4]")
+]
+SleepIdleSeconds = Annotated[
+    float, _Resources(metavar="N", help="Unload a model that is idle for so long. [never]")
+]
 Threads = Annotated[
     int | None, _Resources("--threads", "-t", metavar="N", help="Threads. [one for each core]")
 ]
@@ -228,6 +242,16 @@ def read_keys(given: list[str] | None, file: Path | None) -> tuple[str, ...]:
             raise SaysoError(f"{file} has no keys.")
         keys += listed
     return tuple(keys)
+
+
+def read_downloads(given: list[str] | None) -> tuple[str, ...]:
+    patterns = tuple(without_host(pattern) for pattern in split_commas(given))
+    for pattern in patterns:
+        if not re.fullmatch(r"\*|[\w.*-]+/[\w.*-]+", pattern):
+            raise SaysoError(
+                f"--allow-download has {pattern!r}: give owner/name, 'owner/*' or '*'."
+            )
+    return patterns
 
 
 def read_origins(given: list[str] | None) -> tuple[str, ...]:

@@ -66,6 +66,11 @@ _APPLIED: dict[str, Effect] = {
     "-hft --hf-token TOKEN": Variable("HF_TOKEN"),
     "--offline $OFFLINE": Variable("HF_HUB_OFFLINE", "1"),
     "--alias NAMES $ALIAS": Same("--alias"),
+    "--models-dir DIR $MODELS_DIR": Same("--models-dir"),
+    "--models-max N $MODELS_MAX": Same("--models-max"),
+    "--models-autoload $MODELS_AUTOLOAD": Same("--models-autoload"),
+    "--no-models-autoload $NO_MODELS_AUTOLOAD": Same("--no-models-autoload"),
+    "--sleep-idle-seconds N": Same("--sleep-idle-seconds"),
     "--host HOST $HOST": Same("--host"),
     "--port N $PORT": Same("--port"),
     "--api-key KEYS $LLAMA_API_KEY": Same("--api-key"),
@@ -163,7 +168,7 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
         -lm --load-mode MODE $LOAD_MODE | -lzm --lazy-mode MODE $LAZY_MODE | --no-host $NO_HOST
         --repack -nr --no-repack $REPACK | -fit --fit [ON] $FIT | -fitt --fit-target N $FIT_TARGET
         -fitc --fit-ctx N $FIT_CTX | -bs --backend-sampling $BACKEND_SAMPLING
-        --sleep-idle-seconds N | --blasthreads N | --blasbatchsize --batchsize N | --highpriority
+        --blasthreads N | --blasbatchsize --batchsize N | --highpriority
         --flashattention --noflashattention | --usemmap --nommap --usemlock | --noavx2 --failsafe
         --noblas | --multiuser [N] | --stream-interval N | --dtype TYPE | --load-8bit
     """,
@@ -224,8 +229,7 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
         --image-min-tokens --image-max-tokens --mtmd-batch-max-tokens N | --video-ffmpeg-dir DIR
         --video-fps --video-timestamp-interval N | --tts-lang --tts-voice NAME
         --media-allow-private-urls | --lora-init-without-apply | --allow-unauthenticated-tools
-        --ui-mcp-proxy-allow-private-urls | --models-autoload --no-models-autoload
-        --models-max --models-memory-margin N
+        --ui-mcp-proxy-allow-private-urls | --models-memory-margin N
     """,
     Refused("sayso speaks plain HTTP; put a proxy with TLS before it"): """
         --ssl-key-file FILE $SSL_KEY_FILE | --ssl-cert-file FILE $SSL_CERT_FILE | --ssl
@@ -281,7 +285,7 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
         --ui-mcp-proxy --webui-mcp-proxy $UI_MCP_PROXY | --websearch
     """,
     Refused("name each model, as a file, a folder or a hub id"): """
-        --models-dir DIR $MODELS_DIR | --models-preset FILE $MODELS_PRESET | --embeddingsmodel FILE
+        --models-preset FILE $MODELS_PRESET | --embeddingsmodel FILE
         -mu --model-url URL $MODEL_URL | -dr --docker-repo NAME $DOCKER_REPO | --admin
         --embd-gemma-default --fim-qwen-1.5b-default --fim-qwen-3b-default --fim-qwen-7b-default
         --fim-qwen-7b-spec --fim-qwen-14b-spec --fim-qwen-30b-default --gpt-oss-20b-default

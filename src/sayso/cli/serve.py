@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import math
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -12,13 +14,16 @@ import sayso.limits as limits
 from sayso.cli import options
 from sayso.cli.launch import launch_of
 from sayso.errors import SaysoError
-from sayso.loading.load import DEFAULT_MODEL, LoadSettings, load_models
+from sayso.loading.catalog import CatalogSettings, open_catalog
+from sayso.loading.load import DEFAULT_MODEL, LoadSettings
 from sayso.server.app import create_app
 from sayso.server.listener import HttpServer, bind, is_loopback, url_of
 from sayso.server.logs import start_logging
 from sayso.server.settings import ServerSettings, as_url
 
 _log = logging.getLogger("sayso")
+
+_USUAL_MODELS = 4  # in memory at once, as in llama-server
 
 
 def serve(
@@ -33,6 +38,8 @@ def serve(
     tokenizer: options.Tokenizer = None,
     chat_template: options.ChatTemplate = None,
     pooling: options.Pooling = None,
+    models_dir: options.ModelsDir = None,
+    allow_download: options.AllowDownload = None,
     host: options.Host = "127.0.0.1",
     port: options.Port = 8000,
     api_key: options.ApiKey = None,
@@ -46,6 +53,8 @@ def serve(
     threads: options.Threads = None,
     memory: options.Memory = None,
     kv_memory: options.KvMemory = None,
+    models_max: options.ModelsMax = None,
+    sleep_idle_seconds: options.SleepIdleSeconds = -1,
     parallel: options.Parallel = None,
     runtime: options.Runtime = "auto",
     gpu_layers: options.GpuLayers = 0,
@@ -66,6 +75,7 @@ def serve(
     slots: Annotated[bool, Option(hidden=True)] = True,
     reasoning_effort: Annotated[str | None, Option(hidden=True)] = None,
     sse_ping_interval: Annotated[int, Option(hidden=True)] = limits.KEEP_ALIVE_SECONDS,
+    models_autoload: Annotated[bool, Option(hidden=True)] = True,
     register: Annotated[bool, Option(hidden=True)] = True,
     log_file: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
@@ -78,8 +88,10 @@ def serve(
     names = list(models or ())
     if names[1:] and names[-1].isdecimal() and not Path(names[-1]).exists():
         port = _as_port(names.pop())  # KoboldCpp's way
-    names = _one_source(context, names, model) or [DEFAULT_MODEL]
-    if hf_file:
+    names = _one_source(context, names, model)
+    if not (names or models_dir or allow_download):
+        names = [DEFAULT_MODEL]
+    if hf_file and names:
         names[0] = f"{names[0].partition(':')[0]}:{hf_file}"
     loading = LoadSettings(
         context_size=context_size,
@@ -105,6 +117,16 @@ def serve(
         sampling_defaults=sampling_defaults,
         request_defaults=launch.request_defaults,
     )
+    if not (sleep_idle_seconds > 0 or sleep_idle_seconds == -1):
+        raise SaysoError("--sleep-idle-seconds must be more than 0, or -1 for never.")
+    most_loaded = max(_USUAL_MODELS, len(names)) if models_max is None else models_max
+    listing = CatalogSettings(
+        folder=models_dir and models_dir.expanduser(),
+        downloads=options.read_downloads(allow_download),
+        most_loaded=most_loaded or math.inf,
+        idle_seconds=math.inf if sleep_idle_seconds == -1 else sleep_idle_seconds,
+        autoloads=models_autoload,
+    )
     aliases = [options.split_commas([each]) for each in alias or ()]
     with bind(host, port) as listener:
         url = url_of(listener)
@@ -123,12 +145,13 @@ def serve(
             else None,
             worker_address=own_address,
         )
-        with load_models(names, loading, aliases) as loaded:
-            server = HttpServer(create_app(loaded, settings), [m.engine.close for m in loaded])
+        with closing(open_catalog(names, aliases, loading, listing)) as catalog:
+            server = HttpServer(create_app(catalog, settings), [catalog.close])
             # What exists now lives on, and a collection that walked it would pause every stream.
             gc.freeze()
-            for each in loaded:
-                _log.info("%s: %s", each.name, each.summary)
+            if not catalog.is_fixed:
+                listed = ", ".join(each.name for each in catalog.models)
+                _log.info("Models, which load on demand: %s.", listed or "none yet")
             if not settings.is_loopback and not settings.api_keys:
                 _log.warning(options.OPEN_TO_ALL, url)
             server.run_until_signalled(listener, lambda: _log.info("Listening on %s/v1", url))

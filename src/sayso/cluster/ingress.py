@@ -18,7 +18,12 @@ from sayso.server.bodies import parse_body, receive_body
 from sayso.server.replies import refusal
 
 # An answer from any one replica would pass for the whole cluster's.
-_ABOUT_ONE_REPLICA = ("/metrics", "/slots")
+_ABOUT_ONE_REPLICA = {
+    **dict.fromkeys(
+        ("/metrics", "/slots"), "describes one server. For a cluster, use Ray Serve's metrics"
+    ),
+    **dict.fromkeys(("/models/load", "/models/unload"), "would reach only one of the replicas"),
+}
 _FORWARDED = ("type", "method", "scheme", "path", "query_string", "headers", "client", "server")
 _FRAMED = (b"text/event-stream", MEDIA_TYPE.encode())
 _LOST = RequestError(
@@ -35,7 +40,7 @@ class Ingress:
         shape = error_shape(request.scope["path"])
         try:
             if (path := request.scope["path"].rstrip("/")) in _ABOUT_ONE_REPLICA:
-                message = f"{path} describes one server. For a cluster, use Ray Serve's metrics."
+                message = f"{path} {_ABOUT_ONE_REPLICA[path]}."
                 raise RequestError(message, code="not_in_a_cluster")
             body = bytes(await receive_body(request))
             address = request.client.host if request.client else ""

@@ -9,7 +9,7 @@ from starlette.types import Message, Scope
 
 from sayso.cluster.placement import Placement
 from sayso.cluster.settings import ClusterSettings
-from sayso.loading.load import load_model
+from sayso.loading.catalog import open_catalog
 from sayso.server.app import create_app
 from sayso.server.logs import start_logging
 
@@ -23,14 +23,14 @@ class Replica:
     def __init__(self, settings: ClusterSettings) -> None:
         start_logging("text")
         self._id = serve.get_replica_context().replica_id.unique_id
-        self._model = load_model(settings.model, settings.for_loading(), settings.names)
-        self._app = create_app([self._model], settings.for_server(self._id))
-        _log.info("Replica %s of %s: %s", self._id, self._model.name, self._model.summary)
+        self._catalog = open_catalog([settings.model], [settings.names], settings.for_loading())
+        self._app = create_app(self._catalog, settings.for_server(self._id))
+        _log.info("Replica %s of %s is ready.", self._id, self._catalog.models[0].name)
 
     def check_health(self) -> None:
         """Serve replaces a replica in which this raises."""
-        if self._model.engine.failure:
-            raise self._model.engine.failure
+        if failure := self._catalog.pool.failure():
+            raise failure
 
     async def exchange(
         self, placement: Placement, scope: Scope, body: bytes

@@ -1,14 +1,15 @@
 """What a reply says of its pace, under llama-server's names."""
 
-from collections.abc import AsyncIterator
-from typing import Annotated
+from collections.abc import AsyncIterator, Callable
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from sayso.api.fields import Fields
-from sayso.dialects.route import Json, per_second
+from sayso.dialects.route import Framing, Json, per_second
 from sayso.engine.report import Report
 from sayso.engine.run import Run
+from sayso.errors import SaysoError
 
 
 class Pacing(Fields):
@@ -18,6 +19,9 @@ class Pacing(Fields):
     sse_ping_interval: Annotated[int, Field(ge=-1, lt=2**31)] | None = Field(
         default=None, description="The seconds of silence before a keep-alive; -1 for none."
     )
+
+    def framing(self, failure: Callable[[SaysoError], bytes], **others: Any) -> Framing:
+        return Framing(failure, ping_seconds=self.sse_ping_interval, **others)
 
     async def progress(self, run: Run) -> AsyncIterator[Json]:
         """Each is to be added to a chunk that has no text."""

@@ -1,6 +1,7 @@
 """The seam between a dialect and the server that carries it."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol, TypeVar
@@ -8,48 +9,27 @@ from typing import Any, Protocol, TypeVar
 from pydantic_core import to_json
 
 from sayso.api.fields import Fields
-from sayso.api.fields.defaults import with_defaults
 from sayso.api.generation import Generation
 from sayso.api.prepare import start
 from sayso.engine.request import Notice
 from sayso.engine.run import Run
 from sayso.errors import RequestError, SaysoError
+from sayso.loading.catalog import Catalog
 from sayso.loading.loaded import LoadedModel
 
 Json = dict[str, Any]
 Result = TypeVar("Result")
 
 
-class Catalog:
-    def __init__(self, models: Sequence[LoadedModel]) -> None:
-        self.models = models
+@dataclass(frozen=True, slots=True)
+class Framing:
+    """What a stream sends beside its reply."""
 
-    def named(self, name: str) -> LoadedModel | None:
-        """To Ollama's clients, a name with no tag is the same as one with `:latest`."""
-        spellings = (name, name.removesuffix(":latest"), f"{name}:latest")
-        return next((m for s in spellings for m in self.models if s in (m.name, *m.aliases)), None)
-
-    def find(self, name: str | None = None, for_embedding: bool = False) -> LoadedModel:
-        """With no name, the first model that was made for the job."""
-        if name is None or len(self.models) == 1:
-            return min(self.models, key=lambda model: model.traits.causal == for_embedding)
-        if model := self.named(name):
-            return model
-        names = ", ".join(model.name for model in self.models)
-        raise RequestError(
-            f"There is no model {name[:200]!r}; there are: {names}.",
-            "model",
-            code="model_not_found",
-            status=404,
-        )
-
-    def read(self, body: type[Fields], values: Any) -> Fields:
-        """What the values leave out comes from their model's defaults, and then the route's."""
-        if isinstance(values := body.unwrapped(values), dict):
-            name = values.get("model")
-            named = self.named(name) if isinstance(name, str) else None
-            values = with_defaults(body, values, (named or self.find()).request_defaults)
-        return body.read(values)
+    failure: Callable[[SaysoError], bytes]  # the last frame
+    media_type: str = "text/event-stream"
+    _: KW_ONLY
+    keep_alive: Callable[[], bytes] = lambda: b":\n\n"  # a frame that adds nothing
+    ping_seconds: float | None = None  # of silence before one, if the client has said
 
 
 class Call(Protocol):
@@ -62,9 +42,26 @@ class Call(Protocol):
     needs_key: bool  # whether the server has one
     tenant: int  # the number of the client's key. What one makes, no other may see or end
     replica: str  # the server's id in a cluster, or empty
+    load_ms: float  # for how long it has waited for its model
 
     @property
     def query(self) -> Mapping[str, str]: ...
+
+    async def hold(
+        self,
+        name: str | None = None,
+        framing: Framing | None = None,
+        *,
+        for_embedding: bool = False,
+        keep_alive: float | None = None,
+    ) -> LoadedModel:
+        """The model, which stays in memory until the request ends or asks for another.
+
+        A request for a stream gives its `framing`, with which a long wait for a load is filled.
+        """
+
+    async def wait(self, future: Future[Any], seconds: float | None = None) -> bool:
+        """Whether it is done within the time. If the client leaves, the request ends here."""
 
     def reserve(self, size: int) -> None:
         """Count so many bytes as a part of the body. It refuses if the server holds too many."""
@@ -89,11 +86,7 @@ async def begin(call: Call, body: Generating, model: LoadedModel) -> Run:
 @dataclass(frozen=True, slots=True)
 class Stream:
     frames: AsyncIterator[bytes]
-    failure: Callable[[SaysoError], bytes]  # the last frame
-    media_type: str = "text/event-stream"
-    _: KW_ONLY
-    keep_alive: Callable[[], bytes] = lambda: b":\n\n"  # a frame that adds nothing
-    ping_seconds: float | None = None  # of silence before one, if the client has said
+    framing: Framing
 
 
 @dataclass(frozen=True, slots=True)

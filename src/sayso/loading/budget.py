@@ -30,6 +30,10 @@ class Footprint:
     def least_cache(self) -> int:
         return self.cache_for(self.context_size)
 
+    @property
+    def least(self) -> int:
+        return self.weights + self.scratch + self.least_cache
+
 
 @dataclass(frozen=True, slots=True)
 class Budget:
@@ -40,24 +44,19 @@ class Budget:
 
     @property
     def least(self) -> int:
-        return self.program + sum(f.weights + f.scratch + f.least_cache for f in self.footprints)
+        return self.program + sum(footprint.least for footprint in self.footprints)
 
     @property
-    def caches(self) -> list[int]:
-        """Each has one full context, and a share of the rest by how much more it would use."""
-        wishes = [
+    def wishes(self) -> list[int]:
+        """How much cache each would use beyond one full context."""
+        return [
             max(0, (self.kv_memory or footprint.usual_cache) - footprint.least_cache)
             for footprint in self.footprints
-        ]
-        granted = min(sum(wishes), max(0, self.limit - self.least))
-        return [
-            footprint.least_cache + wish * granted // (sum(wishes) or 1)
-            for footprint, wish in zip(self.footprints, wishes, strict=True)
         ]
 
     @property
     def most(self) -> int:
-        return self.least + sum(self.caches) - sum(f.least_cache for f in self.footprints)
+        return self.least + min(sum(self.wishes), max(0, self.limit - self.least))
 
     def shortage(self) -> str | None:
         """Why the models do not fit, and what would."""

@@ -51,6 +51,8 @@ def plan_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str) -
         runtime="llamacpp",
         reason=reason,
         trained_context=trained or NO_LIMIT,
+        is_causal=_is_causal(metadata),
+        width=metadata.get(None, "embedding_length", 0),
         vocabulary=vocabulary,
         footprint=Footprint(
             weights=on_cpu * sum(tensor.size for tensor in checkpoint.tensors.values()),

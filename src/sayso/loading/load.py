@@ -3,28 +3,34 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import zip_longest
 from os import PathLike
+from pathlib import Path
 
 from sayso.engine.engine import Engine
 from sayso.errors import ModelError
-from sayso.loading.budget import enforce, in_words, plan_budget
+from sayso.loading.budget import in_words
 from sayso.loading.card import Card, read_card
 from sayso.loading.drafts import plan_with_draft
 from sayso.loading.fingerprint import fingerprint
+from sayso.loading.ledger import Ledger, Needs
 from sayso.loading.loaded import LoadedModel
 from sayso.loading.plan import Plan, Progress, Started
+from sayso.loading.profile import Profile, TextProfile, text_profile
 from sayso.loading.recommended import recommended_sampling
 from sayso.loading.settings import DEFAULT_MODEL, LoadSettings
 from sayso.models.graph import NO_LIMIT
+from sayso.prompts.chat import ChatPrompts
+from sayso.prompts.raw import RawPrompts
+from sayso.runtimes.machine import memory_in_use
 from sayso.runtimes.processor import instruction_set
 from sayso.weights.checkpoint import Checkpoint
-from sayso.weights.locate import locate
+from sayso.weights.locate import Found, find, read_checkpoint
 
-__all__ = ["DEFAULT_MODEL", "LoadSettings", "load_model", "load_models", "naming"]
+__all__ = ["DEFAULT_MODEL", "LoadSettings", "load_model", "naming"]
 
 _log = logging.getLogger("sayso")
 
@@ -33,49 +39,65 @@ _PROGRESS_SECONDS = 2
 Names = Sequence[str]  # of one model: that in replies, and then others that requests may use
 
 
-@contextmanager
-def load_models(
-    models: Sequence[str], settings: LoadSettings, names: Sequence[Names] = ()
-) -> Iterator[list[LoadedModel]]:
-    """`names` replace those of the first models."""
-    if len(names) > len(models):
-        raise ModelError(f"There are {len(names)} aliases for {len(models)} model(s).")
-    with ExitStack() as engines:
-        loaded = []
-        for model in _load(models, settings, names):
-            engines.callback(model.engine.close)
-            loaded.append(model)
-        yield loaded
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A model that has been checked and measured, and lacks only its weights."""
+
+    name: str
+    checkpoint: Checkpoint
+    plan: Plan
+    settings: LoadSettings
+    needs: Needs
+
+    def start(self, cache_bytes: int, follow: Progress = lambda share: None) -> LoadedModel:
+        with naming(self.name):
+            return _start(self.name, self.checkpoint, self.plan, cache_bytes, self.settings, follow)
+
+    def profile(self) -> Profile:
+        plan, text = self.plan, TextProfile()
+        size = plan.footprint.context_size
+        if vocabulary := plan.vocabulary:
+            templates = self.settings.own_templates() or vocabulary.conventions.templates
+            raw, defaults = RawPrompts(vocabulary, size), self.settings.chat_defaults()
+            text = text_profile(vocabulary, ChatPrompts(vocabulary, raw, templates, defaults))
+        return Profile(context_size=size, is_causal=plan.is_causal, width=plan.width, text=text)
 
 
-def load_model(
-    model: str | PathLike[str], settings: LoadSettings, names: Names = ()
-) -> LoadedModel:
-    return next(_load([model], settings, [names]))
-
-
-def _load(
-    models: Sequence[str | PathLike[str]], settings: LoadSettings, aliases: Sequence[Names] = ()
-) -> Iterator[LoadedModel]:
-    """All of them are checked, and found to fit together, before any is read."""
-    own_templates = settings.own_templates()
-    instruction_set()  # a mistake in it should not cost a download
-    located = [locate(model) for model in models]
-    names = [given or [each.name] for each, given in zip_longest(located, aliases)]
-    for name, count in Counter(name for own in names for name in set(own)).items():
+def find_named(
+    models: Sequence[str | PathLike[str]], aliases: Sequence[Names], settings: LoadSettings
+) -> list[Found]:
+    """`aliases` replace the names of the first models."""
+    if len(aliases) > len(models):
+        raise ModelError(f"There are {len(aliases)} aliases for {len(models)} model(s).")
+    # A mistake in either should not cost a download.
+    settings.own_templates()
+    instruction_set()
+    found = [
+        Found(tuple(given or each.names), each.path)
+        for each, given in zip_longest(map(find, models), aliases)
+    ]
+    for name, count in Counter(name for each in found for name in set(each.names)).items():
         if count > 1:
             raise ModelError(f"Two models would both be named {name}.")
-    plans: list[Plan] = []
-    for each in located:
-        given = replace(settings, model_draft=None) if plans else settings  # it is the first one's
-        with naming(each.name):
-            plans.append(plan_with_draft(each.checkpoint, given))
-    budget = plan_budget([plan.footprint for plan in plans], settings)
-    enforce(budget, settings)
-    for own, each, plan, cache in zip(names, located, plans, budget.caches, strict=True):
-        with naming(each.name):
-            model = _start(own, each.checkpoint, plan, cache, settings, own_templates)
-        yield model
+    return found
+
+
+def prepare(name: str, path: Path, settings: LoadSettings) -> Prepared:
+    before = memory_in_use()
+    with naming(name):
+        checkpoint = read_checkpoint(path)
+        plan = plan_with_draft(checkpoint, settings)
+    needs = Needs(plan.footprint, max(0, memory_in_use() - before))
+    return Prepared(name, checkpoint, plan, settings, needs)
+
+
+def load_model(model: str | PathLike[str], settings: LoadSettings) -> LoadedModel:
+    """For a caller that has one model, and closes it."""
+    [((name, *_), path)] = find_named([model], (), settings)
+    ledger = Ledger[str](settings)
+    prepared = prepare(name, path, settings)
+    ledger.enter({name: prepared.needs})
+    return prepared.start(ledger.grant(name))
 
 
 @contextmanager
@@ -90,20 +112,20 @@ def naming(model: str) -> Iterator[None]:
 
 
 def _start(
-    names: Names,
+    name: str,
     checkpoint: Checkpoint,
     plan: Plan,
     cache_bytes: int,
     settings: LoadSettings,
-    own_templates: Mapping[str, str],
+    follow: Progress,
 ) -> LoadedModel:
     card, recommended = read_card(checkpoint), recommended_sampling(checkpoint)
     defaults = settings.defaults_beside(recommended)
-    started = plan.start(cache_bytes, _progress_log(names[0], plan.footprint.weights))
+    started = plan.start(cache_bytes, _progress_log(name, plan.footprint.weights, follow))
     vocabulary = started.vocabulary
-    templates = own_templates or vocabulary.conventions.templates
+    templates = settings.own_templates() or vocabulary.conventions.templates
     return LoadedModel(
-        names=names,
+        name=name,
         file_name=checkpoint.files[0].name,
         card=card,
         memory=plan.footprint.weights + plan.footprint.scratch + cache_bytes,
@@ -130,12 +152,13 @@ def _start(
     )
 
 
-def _progress_log(name: str, size: int) -> Progress:
+def _progress_log(name: str, size: int, follow: Progress) -> Progress:
     """A model that loads at once says nothing."""
     due = time.monotonic() + _PROGRESS_SECONDS
 
     def log(share: float) -> None:
         nonlocal due
+        follow(share)
         if time.monotonic() >= due:
             _log.info("Loading %s: %d%% of %s", name, 100 * share, in_words(size))
             due = time.monotonic() + _PROGRESS_SECONDS

@@ -1,7 +1,6 @@
 """A model that is ready for requests."""
 
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +9,7 @@ from sayso.engine.engine import Engine
 from sayso.engine.request import Notice, Request
 from sayso.engine.run import Run
 from sayso.loading.card import Card
+from sayso.loading.profile import Profile, text_profile
 from sayso.models.pooling import Pooling
 from sayso.prompts.chat import ChatPrompts
 from sayso.prompts.conversation import ChatDefaults
@@ -29,7 +29,7 @@ class LoadedModel:
     def __init__(
         self,
         *,
-        names: Sequence[str],
+        name: str,
         file_name: str,
         card: Card,
         memory: int,
@@ -47,13 +47,12 @@ class LoadedModel:
         heals_by_default: bool,
         cuts_in_steps: bool,
     ) -> None:
-        self.name, *self.aliases = names
+        self.name = name
         self.file_name = file_name
         self.card = card
         self.memory = memory  # in bytes, once its cache is full
         self.summary = summary
         self.fingerprint = fingerprint  # equal fingerprints give equal answers
-        self.created = int(time.time())
         self.engine = engine
         self.traits = engine.runtime.traits
         self.vocabulary = vocabulary
@@ -72,6 +71,16 @@ class LoadedModel:
         spellings = self.vocabulary.named_spellings
         added_bos = spellings.get("bos_token", "") if self.vocabulary.conventions.prefix else ""
         return find_markers(self.chat, added_bos, spellings.get("eos_token", ""))
+
+    def profile(self) -> Profile:
+        return Profile(
+            context_size=self.traits.context_size,
+            is_causal=self.traits.causal,
+            width=self.width,
+            text=text_profile(self.vocabulary, self.chat),
+            vocabulary_size=self.traits.vocabulary_size,
+            slots=self.engine.slots,
+        )
 
     def start(self, request: Request, new_parser: Callable[[], ReplyParser] = ReplyParser) -> Run:
         if self._was_quantized and request.prompt_logprobs is not None:

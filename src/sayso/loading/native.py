@@ -56,6 +56,8 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
         runtime="native",
         reason="sayso's own kernels run this model.",
         trained_context=graph.trained_context,
+        is_causal=graph.causal,
+        width=graph.width,
         vocabulary=vocabulary,
         footprint=_footprint(graph),
         start=start,

@@ -35,6 +35,8 @@ class Plan:
     runtime: str
     reason: str
     trained_context: int
+    is_causal: bool
+    width: int
     vocabulary: Vocabulary | None  # None if only libllama can read it
     footprint: Footprint
     start: Callable[[int, Progress], Started]  # with so many bytes of cache

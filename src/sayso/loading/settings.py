@@ -10,6 +10,7 @@ from sayso.models.graph import NO_LIMIT
 from sayso.models.pooling import Pooling
 from sayso.prompts.conversation import ChatDefaults, Reasoning
 from sayso.text.folder_vocabulary import read_template
+from sayso.weights.locate import Found
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -40,7 +41,7 @@ class LoadSettings:
     prefill_assistant: bool = False
     token_healing: bool = False
     speculation: bool = True
-    model_draft: str | None = None  # a name, as for the model
+    model_draft: str | Found | None = None  # a name, as for the model
     smartcontext: bool = False
     parallel: int | None = None  # sequences that run at once
     pooling: Pooling | None = None

@@ -1,7 +1,10 @@
 """How much of the machine this process may use."""
 
+import ctypes
+import gc
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
@@ -33,6 +36,22 @@ def memory_allowed() -> int:
     """What we have and what is free now, unless a control group allows less."""
     limits = [*_limits("memory", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
     return min([psutil.virtual_memory().available + memory_in_use(), *(n for (n,) in limits)])
+
+
+def return_memory(remains: Callable[[], object] = lambda: None) -> None:
+    """Gives the system what is no longer used, waiting a little while a weak reference remains."""
+    was_frozen = gc.get_freeze_count()
+    gc.unfreeze()
+    for pause in (0, 0.05, 0.25, 1):
+        time.sleep(pause)
+        gc.collect()
+        if remains() is None:
+            break
+    if was_frozen:
+        gc.freeze()
+    # glibc keeps what is freed in the middle of its heaps. Other allocators have no such call.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _limits(controller: str, *files: str) -> Iterator[list[int]]:

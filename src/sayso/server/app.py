@@ -1,7 +1,7 @@
 """The ASGI application."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from starlette import routing
@@ -12,10 +12,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from sayso.dialects import ai00, anthropic, fastchat, kobold, llamacpp, ollama, openai
-from sayso.dialects.route import Catalog, Route
+from sayso.dialects.route import Route
 from sayso.dialects.strays import error_shape
 from sayso.errors import RequestError
-from sayso.loading.loaded import LoadedModel
+from sayso.loading.catalog import Catalog
 from sayso.server import operations, playground
 from sayso.server.access import BrowserGuard
 from sayso.server.exchange import Endpoint
@@ -36,8 +36,8 @@ def dialect_routes(has_slots: bool = True) -> list[Route]:
     ]
 
 
-def create_app(models: Sequence[LoadedModel], settings: ServerSettings) -> Starlette:
-    shared = Shared(Catalog(models), settings)
+def create_app(catalog: Catalog, settings: ServerSettings) -> Starlette:
+    shared = Shared(catalog, settings)
     routes = dialect_routes(settings.has_slots)
     routes += operations.routes(tuple(routes), shared.metrics)
     routes += playground.routes() if settings.has_playground else []

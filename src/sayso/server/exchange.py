@@ -6,6 +6,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
@@ -14,10 +15,13 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 import sayso.limits as limits
-from sayso.dialects.route import Document, Result, Route, Stream
+from sayso.api.fields.defaults import with_defaults
+from sayso.dialects.route import Document, Framing, Result, Route, Stream
 from sayso.engine.report import Report
 from sayso.engine.run import Run
-from sayso.errors import EngineError, RequestError, SaysoError
+from sayso.errors import EngineError, ModelError, RequestError, SaysoError
+from sayso.loading.loaded import LoadedModel
+from sayso.loading.pool import Hold
 from sayso.server.access import check_key
 from sayso.server.bodies import parse_body, receive_body
 from sayso.server.journal import Journal
@@ -59,6 +63,7 @@ class Exchange:
         self.needs_key = bool(shared.settings.api_keys)
         self.tenant = 0
         self.replica = shared.settings.replica
+        self.load_ms = 0.0
         self._endpoint = endpoint
         self._route = endpoint.usual
         self._journal = Journal(self.id, self._route)
@@ -66,12 +71,48 @@ class Exchange:
         self._send = send
         self._arrived_at = time.perf_counter()
         self._runs: list[Run] = []
-        self._is_abandoned = False
+        self._hold: Hold | None = None
+        self._streaming: Streaming | None = None
+        self._abandoned = asyncio.Event()
         self._body_bytes = self._reserved = 0
 
     @property
     def query(self) -> Mapping[str, str]:
         return self._request.query_params
+
+    async def hold(
+        self,
+        name: str | None = None,
+        framing: Framing | None = None,
+        *,
+        for_embedding: bool = False,
+        keep_alive: float | None = None,
+    ) -> LoadedModel:
+        listed, pool = await self.catalog.find(name, for_embedding), self.catalog.pool
+        self._journal.model = listed.name
+        self.catalog.check_autoload(listed, self.query.get("autoload"))
+        self._release()  # two requests that each held one model could wait for the other's
+        self._hold = hold = pool.hold(listed, keep_alive)
+        if not hold.ready.done():
+            await self._wait_for_load(hold.ready, framing)
+        hold.ready.result()
+        assert listed.model
+        self._shared.metrics.watch(listed.model)
+        return listed.model
+
+    async def wait(self, future: Future[Any], seconds: float | None = None) -> bool:
+        """Unlike a wrapper, this never cancels the future."""
+        loop, done = asyncio.get_running_loop(), asyncio.Event()
+        future.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(done.set))
+        waits = [asyncio.create_task(event.wait()) for event in (done, self._abandoned)]
+        try:
+            await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in waits:
+                task.cancel()
+        if self._abandoned.is_set():
+            raise ClientDisconnect
+        return future.done()
 
     def reserve(self, size: int) -> None:
         self._body_bytes += size
@@ -81,7 +122,7 @@ class Exchange:
 
     async def offload(self, work: Callable[[], Result]) -> Result:
         def unless_abandoned() -> Result:
-            if self._is_abandoned:
+            if self._abandoned.is_set():
                 raise ClientDisconnect
             return work()
 
@@ -99,12 +140,12 @@ class Exchange:
         outcome = asyncio.wrap_future(run.job.outcome)
         outcome.add_done_callback(partial(self._record, run))
         self._journal.follow(run.job, outcome)
-        if self._is_abandoned:
+        if self._abandoned.is_set():
             run.job.cancel()
         return run
 
     async def serve(self) -> None:
-        watcher = None
+        watcher, response, last = None, None, b""
         try:
             if not self._route.is_public:
                 self.tenant = check_key(self._request.headers, self._shared.settings.api_keys)
@@ -114,19 +155,28 @@ class Exchange:
             del data
             reply = await self._route.handler(self, body)
             if isinstance(reply, Stream):
-                return await self._send_stream(reply)
-            response = await self._whole(reply)
+                streaming = await self._open_stream(reply.framing)
+                await streaming.send_frames(reply.frames, self._ping_seconds(reply.framing))
+            else:
+                response = await self._whole(reply)
         except ClientDisconnect:
-            return None
+            return
         except BaseException as error:  # a panic in a Rust library is not an Exception
-            response = refusal(self._explain(error), self._route.error)
+            if self._streaming:
+                last = self._streaming.framing.failure(self._explain(error))
+            else:
+                response = refusal(self._explain(error), self._route.error)
         finally:
             if watcher:
                 watcher.cancel()
             self._abandon()
+            self._release()
             self._shared.bodies.give_back(self._reserved)
-        await self._begin_response(response.status_code, response.raw_headers)
-        return await self._send({"type": "http.response.body", "body": response.body})
+        if response:
+            await self._begin_response(response.status_code, response.raw_headers)
+        await self._send(
+            {"type": "http.response.body", "body": response.body if response else last}
+        )
 
     async def _parse(self, data: bytearray | None) -> Any:
         if data is None:
@@ -136,13 +186,39 @@ class Exchange:
             values = parse_body(data, self._route.may_be_empty)
             self._route = self._journal.route = self._endpoint.route_for(values)
             assert self._route.body
-            body = self.catalog.read(self._route.body, values)
+            if isinstance(values := self._route.body.unwrapped(values), dict):
+                defaults = self.catalog.defaults_for(values.get("model"))
+                values = with_defaults(self._route.body, values, defaults)
+            body = self._route.body.read(values)
             # Reuse is counted to the token, so one key could otherwise spell out another's prompt.
             if self.tenant and "cache_salt" in body.places:
                 body.change("cache_salt", lambda salt: f"{self.tenant}:{salt}")
             return body
 
-        return await self.offload(parse) if len(data) > _INLINE_BYTES else parse()
+        is_slow = len(data) > _INLINE_BYTES or self.catalog.reads_defaults
+        return await self.offload(parse) if is_slow else parse()
+
+    async def _wait_for_load(self, ready: Future[None], framing: Framing | None) -> None:
+        """A stream keeps back its status until its first keep-alive, in case it is refused."""
+        self._shared.runs.take(1)
+        began = time.perf_counter()
+        try:
+            if framing and (seconds := self._ping_seconds(framing)) > 0:
+                while not await self.wait(ready, seconds):
+                    await (await self._open_stream(framing)).write(framing.keep_alive())
+            await self.wait(ready)
+        finally:
+            self._shared.runs.give_back(1)
+            self.load_ms += 1000 * (time.perf_counter() - began)
+
+    def _release(self) -> None:
+        """A run that has been cancelled needs its model until the end of its step."""
+        hold, self._hold = self._hold, None
+        if hold and (running := [run.job for run in self._runs if not run.job.outcome.done()]):
+            ended = asyncio.gather(*(job.finished() for job in running), return_exceptions=True)
+            ended.add_done_callback(lambda _: self.catalog.pool.release(hold))
+        elif hold:
+            self.catalog.pool.release(hold)
 
     async def _whole(self, reply: Any) -> Response:
         if isinstance(reply, Document):
@@ -157,27 +233,27 @@ class Exchange:
         self._abandon()
 
     def _abandon(self) -> None:
-        self._is_abandoned = True
+        self._abandoned.set()
         for run in self._runs:
             run.job.cancel()
 
     async def _begin_response(self, status: int, headers: list[tuple[bytes, bytes]]) -> None:
-        self._shared.metrics.responses.labels(self._route.path, status).inc()
+        self._shared.metrics.responses.labels(self._route.path, status, self._journal.model).inc()
         headers = [*headers, (b"x-request-id", self.id.encode())]
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
-    async def _send_stream(self, stream: Stream) -> None:
-        unbuffered = [(b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
-        await self._begin_response(
-            200, [(b"content-type", stream.media_type.encode()), *unbuffered]
-        )
-        last, asked = b"", stream.ping_seconds
-        try:
-            seconds = self._shared.settings.ping_seconds if asked is None else asked
-            await Streaming(stream, self._send).send_frames(seconds)
-        except BaseException as error:
-            last = stream.failure(self._explain(error))
-        await self._send({"type": "http.response.body", "body": last})
+    async def _open_stream(self, framing: Framing) -> Streaming:
+        if not self._streaming:
+            unbuffered = [(b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
+            await self._begin_response(
+                200, [(b"content-type", framing.media_type.encode()), *unbuffered]
+            )
+        self._streaming = Streaming(framing, self._send)
+        return self._streaming
+
+    def _ping_seconds(self, framing: Framing) -> float:
+        asked = framing.ping_seconds
+        return self._shared.settings.ping_seconds if asked is None else asked
 
     def _explain(self, error: BaseException) -> SaysoError:
         if isinstance(error, asyncio.CancelledError):  # by uvicorn, when it stops waiting for us
@@ -187,6 +263,9 @@ class Exchange:
                 code="shutting_down",
                 status=503,
             )
+            self._journal.failed(error)
+        elif isinstance(error, ModelError):
+            error = RequestError(str(error), "model", code="model_load_failed", status=500)
             self._journal.failed(error)
         elif not isinstance(error, SaysoError):
             self._journal.crashed(error)
@@ -199,9 +278,11 @@ class Exchange:
     def _record(self, run: Run, outcome: asyncio.Future[Report]) -> None:
         self._shared.runs.give_back(1)
         if error := outcome.exception():
-            self._shared.metrics.failures.inc()
+            self._shared.metrics.failures.labels(self._journal.model).inc()
             self._journal.failed(error)
         else:
             report = outcome.result()
-            self._shared.metrics.record(report, run.job.submitted_at - self._arrived_at)
+            self._shared.metrics.record(
+                self._journal.model, report, run.job.submitted_at - self._arrived_at
+            )
             self._journal.finished(report)

@@ -19,6 +19,7 @@ class Journal:
     def __init__(self, id: str, route: Route) -> None:
         self._id = id
         self.route = route
+        self.model = ""  # a listed name, once the request has found its model
 
     def refused(self, error: SaysoError) -> None:
         status, cause = status_of(error), self._cause(error)
@@ -63,4 +64,6 @@ class Journal:
     ) -> None:
         path = self.route.path
         facts = {"route": path, "request_id": self._id} | facts
+        if self.model:
+            facts["model"], path = self.model, f"{self.model} {path}"
         _log.log(level, "%s %s: %s", path, self._id, words, exc_info=error, extra={"facts": facts})

@@ -1,17 +1,21 @@
 """Figures for Prometheus."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 
 from prometheus_client import (
     CollectorRegistry,
     Counter,
-    Gauge,
     Histogram,
     ProcessCollector,
     generate_latest,
 )
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
+from sayso.engine.engine import Engine
 from sayso.engine.report import Report
+from sayso.loading.catalog import Catalog
+from sayso.loading.listed import Listed
 from sayso.loading.loaded import LoadedModel
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
@@ -25,48 +29,76 @@ _TOKENS = {
 }
 
 
+def _of_engine(measure: Callable[[Engine], float]) -> Callable[[Listed], float]:
+    return lambda listed: measure(model.engine) if (model := listed.model) else 0
+
+
+_GAUGES: dict[str, tuple[str, Callable[[Listed], float]]] = {
+    "running_sequences": ("Choices that are being computed.", _of_engine(Engine.count_running)),
+    "waiting_sequences": (
+        "Choices that wait for a place or for memory.",
+        _of_engine(Engine.count_waiting),
+    ),
+    "kv_usage_ratio": (
+        "The share of KV memory that running choices hold.",
+        _of_engine(lambda engine: engine.runtime.cache.usage()),
+    ),
+    "model_loaded": ("1 if the model is in memory.", _of_engine(lambda engine: 1)),
+}
+_COUNTERS: dict[str, tuple[str, Callable[[Listed], float]]] = {
+    "model_loads": ("Loads that succeeded.", lambda listed: listed.loads),
+    "model_load_failures": ("Loads that failed.", lambda listed: listed.failed_loads),
+}
+
+
+class _Models(Collector):
+    """It looks afresh each time, so it keeps no model in memory."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def collect(self) -> Iterator[Metric]:
+        for kind, table in ((GaugeMetricFamily, _GAUGES), (CounterMetricFamily, _COUNTERS)):
+            for name, (help, measure) in table.items():
+                family = kind(f"sayso_{name}", help, labels=["model"])
+                for listed in self._catalog.models:
+                    family.add_metric([listed.name], measure(listed))
+                yield family
+
+
 class Metrics:
-    def __init__(self, models: Sequence[LoadedModel]) -> None:
+    def __init__(self, catalog: Catalog) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        registry.register(_Models(catalog))
 
-        def seconds(name: str, help: str, *labels: str) -> Histogram:
+        def seconds(name: str, help: str) -> Histogram:
             return Histogram(
-                f"sayso_{name}_seconds", help, labels, registry=registry, buckets=_SECONDS
+                f"sayso_{name}_seconds", help, ["model"], registry=registry, buckets=_SECONDS
             )
 
-        def gauge(name: str, help: str) -> Gauge:
-            return Gauge(f"sayso_{name}", help, ["model"], registry=registry)
+        def counter(name: str, help: str, *labels: str) -> Counter:
+            return Counter(f"sayso_{name}", help, [*labels, "model"], registry=registry)
 
-        self.responses = Counter(
-            "sayso_responses", "HTTP responses.", ["route", "status"], registry=registry
-        )
-        self.failures = Counter(
-            "sayso_failures", "Requests that failed after they had begun.", registry=registry
-        )
-        self._tokens = {
-            kind: Counter(f"sayso_{kind}_tokens", help, registry=registry)
-            for kind, help in _TOKENS.items()
-        }
+        self.responses = counter("responses", "HTTP responses.", "route", "status")
+        self.failures = counter("failures", "Requests that failed after they had begun.")
+        self._tokens = {kind: counter(f"{kind}_tokens", help) for kind, help in _TOKENS.items()}
         self._first_token = seconds("time_to_first_token", "From a request's arrival.")
         self._queue = seconds("queue", "Spent waiting for a place in the batch.")
-        gaps = seconds("token_gap", "Between the steps that extend one choice.", "model")
-        running = gauge("running_sequences", "Choices that are being computed.")
-        waiting = gauge("waiting_sequences", "Choices that wait for a place or for memory.")
-        usage = gauge("kv_usage_ratio", "The share of KV memory that running choices hold.")
-        for model in models:
-            engine = model.engine
-            engine.on_gap = gaps.labels(model.name).observe
-            running.labels(model.name).set_function(engine.count_running)
-            waiting.labels(model.name).set_function(engine.count_waiting)
-            usage.labels(model.name).set_function(engine.runtime.cache.usage)
+        self._gaps = seconds("token_gap", "Between the steps that extend one choice.")
+        for listed in catalog.models:  # a series that begins above 0 loses its first rise
+            for each in (self.failures, *self._tokens.values()):
+                each.labels(listed.name)
 
-    def record(self, report: Report, preparing_seconds: float) -> None:
+    def watch(self, model: LoadedModel) -> None:
+        model.engine.on_gap = self._gaps.labels(model.name).observe
+
+    def record(self, model: str, report: Report, preparing_seconds: float) -> None:
         for kind, counter in self._tokens.items():
-            counter.inc(getattr(report, kind))
-        self._queue.observe(report.queue_ms / 1000)
+            counter.labels(model).inc(getattr(report, kind))
+        self._queue.labels(model).observe(report.queue_ms / 1000)
         if report.generated:
-            self._first_token.observe(
+            self._first_token.labels(model).observe(
                 preparing_seconds + (report.queue_ms + report.prompt_ms) / 1000
             )
 

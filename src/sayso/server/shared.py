@@ -4,8 +4,8 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 
 import sayso.limits as limits
-from sayso.dialects.route import Catalog
 from sayso.errors import RequestError
+from sayso.loading.catalog import Catalog
 from sayso.server.connections import connection_limit
 from sayso.server.metrics import Metrics
 from sayso.server.settings import ServerSettings
@@ -39,7 +39,7 @@ class Shared:
     def __init__(self, catalog: Catalog, settings: ServerSettings) -> None:
         self.catalog = catalog
         self.settings = settings
-        self.metrics = Metrics(catalog.models)
+        self.metrics = Metrics(catalog)
         # The other connections are for refusals, and for routes that need no place in the queue.
         places = min(settings.max_requests, connection_limit() * 3 // 4)
         if places < settings.max_requests:

@@ -2,25 +2,26 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
 
 from starlette.types import Send
 
-from sayso.dialects.route import Stream
+from sayso.dialects.route import Framing
 
 
 class Streaming:
-    def __init__(self, stream: Stream, send: Send) -> None:
-        self._stream = stream
+    def __init__(self, framing: Framing, send: Send) -> None:
+        self.framing = framing
         self._send = send
         self._turn = asyncio.Lock()  # frames can be numbered, so they go out in the order made
         self._sent_at = time.monotonic()
 
-    async def send_frames(self, ping_seconds: float) -> None:
+    async def send_frames(self, frames: AsyncIterator[bytes], ping_seconds: float) -> None:
         pinging = asyncio.create_task(self._ping(ping_seconds))
         try:
-            async for frame in self._stream.frames:
+            async for frame in frames:
                 if frame:
-                    await self._write(frame)
+                    await self.write(frame)
         finally:
             pinging.cancel()
 
@@ -31,9 +32,9 @@ class Streaming:
             elif self._turn.locked():
                 await asyncio.sleep(seconds)
             else:
-                await self._write(self._stream.keep_alive())
+                await self.write(self.framing.keep_alive())
 
-    async def _write(self, frame: bytes) -> None:
+    async def write(self, frame: bytes) -> None:
         async with self._turn:
             await self._send({"type": "http.response.body", "body": frame, "more_body": True})
             self._sent_at = time.monotonic()

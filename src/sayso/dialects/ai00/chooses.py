@@ -28,7 +28,7 @@ class ChoosesBody(Fields):
 
 async def choose(call: Call, body: ChoosesBody) -> Json:
     """Score each choice after the input. The best comes first."""
-    model = call.catalog.find(body.model)
+    model = await call.hold(body.model)
     lengths: list[int] = []
 
     def start() -> Run:

@@ -25,7 +25,7 @@ def usage(report: Report) -> Json:
 
 async def complete(call: Call, body: CompletionBody) -> Json | Stream:
     """Continue a text."""
-    model = call.catalog.find(body.delivery.model)
+    model = await call.hold(body.delivery.model, body.delivery.framing())
     run = await begin(call, body, model)
 
     def chunks(output: Output) -> Iterator[Json]:
@@ -44,7 +44,7 @@ async def complete(call: Call, body: CompletionBody) -> Json | Stream:
 
 async def answer(call: Call, body: ChatBody) -> Json | Stream:
     """Answer a conversation, which is written out with ai00's template and not the model's."""
-    model = call.catalog.find(body.delivery.model)
+    model = await call.hold(body.delivery.model, body.delivery.framing())
     run = await begin(call, body, model)
     trimmers: dict[int, _Trimmer] = defaultdict(_Trimmer)
 

@@ -9,7 +9,6 @@ from sayso.dialects.anthropic.body import MessagesBody
 from sayso.dialects.anthropic.errors import error_body, error_event
 from sayso.dialects.anthropic.events import MessageEvents
 from sayso.dialects.route import Call, Json, Route, Stream, begin, event, warnings_as_json
-from sayso.loading.loaded import LoadedModel
 
 _PING = {"type": "ping"}
 
@@ -24,7 +23,8 @@ def routes() -> list[Route]:
 
 async def create(call: Call, body: MessagesBody) -> Json | Stream:
     """Answer a conversation."""
-    model = _find_model(call, body)
+    framing = body.pacing.framing(error_event, keep_alive=lambda: _frame(_PING))
+    model = await call.hold(await _model_name(call, body), framing if body.stream else None)
     run = await begin(call, body, model)
     events = MessageEvents(f"msg_{call.id}", body, model, run.request.prompts[0].length)
 
@@ -41,25 +41,23 @@ async def create(call: Call, body: MessagesBody) -> Json | Stream:
         return events.message
 
     if body.stream:
-        seconds = body.pacing.sse_ping_interval
-        return Stream(frames(), error_event, keep_alive=lambda: _frame(_PING), ping_seconds=seconds)
+        return Stream(frames(), framing)
     await run.job.finished()
     return await call.offload(whole)
 
 
 async def count(call: Call, body: MessagesBody) -> Json:
     """The number of tokens in the prompt that this request would get."""
-    model = _find_model(call, body)
+    model = await call.hold(await _model_name(call, body))
     generation = await call.offload(lambda: body.generation(model))
     tokens = await call.offload(lambda: count_tokens(model, generation))
     return {"input_tokens": tokens} | warnings_as_json(generation.warnings)
 
 
-def _find_model(call: Call, body: MessagesBody) -> LoadedModel:
+async def _model_name(call: Call, body: MessagesBody) -> str | None:
     """Agents ask for Claude by name for their side tasks, whichever model they were given."""
-    name, catalog = body.model, call.catalog
-    stands_in = name and name.startswith("claude") and not catalog.named(name)
-    return catalog.find(None if stands_in else name)
+    name = body.model or ""
+    return None if name.startswith("claude") and not await call.catalog.look_up(name) else name
 
 
 def _frame(item: Json) -> bytes:

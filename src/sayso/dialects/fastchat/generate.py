@@ -1,6 +1,7 @@
 """A worker's two ways to generate."""
 
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -21,6 +22,7 @@ from sayso.prompts.fitting import Fit
 
 _CODES = {400: 40302, 401: 40101, 403: 40103, 404: 40301, 413: 40302, 429: 42903, 503: 42903}
 _OVERFLOW, _INTERNAL = 40303, 50001
+_NOTHING_YET = {"text": "", "error_code": 0, "finish_reason": None, "logprobs": None}
 
 
 class _Samplers(SamplerFields):
@@ -71,7 +73,7 @@ def error_frame(error: SaysoError) -> bytes:
 
 async def generate(call: Call, body: GenerateBody) -> Json:
     """Continue a prompt."""
-    model = call.catalog.find(body.delivery.model)
+    model = await call.hold(body.delivery.model)
     run = await begin(call, body, model)
     reply, total = await run.reply(), _Total(completions.Choices(body, model, run.request.prompts))
     await call.offload(lambda: total.add(reply.choices))
@@ -80,7 +82,10 @@ async def generate(call: Call, body: GenerateBody) -> Json:
 
 async def stream(call: Call, body: GenerateBody) -> Stream:
     """Continue a prompt. Each chunk has the whole text so far, and ends with a zero byte."""
-    model = call.catalog.find(body.delivery.model)
+    framing = body.delivery.pacing.framing(
+        error_frame, media_type="application/octet-stream", keep_alive=lambda: _frame(_NOTHING_YET)
+    )
+    model = await call.hold(body.delivery.model, framing)
     run = await begin(call, body, model)
     total = _Total(completions.Choices(body, model, run.request.prompts))
 
@@ -96,13 +101,7 @@ async def stream(call: Call, body: GenerateBody) -> Stream:
                 )
             yield frame
 
-    return Stream(
-        frames(),
-        error_frame,
-        "application/octet-stream",
-        keep_alive=lambda: _frame(total.chunk(None)),
-        ping_seconds=body.delivery.pacing.sse_ping_interval,
-    )
+    return Stream(frames(), replace(framing, keep_alive=lambda: _frame(total.chunk(None))))
 
 
 def _frame(chunk: Json) -> bytes:

@@ -6,7 +6,7 @@ import logging
 import httpx2
 
 from sayso.dialects.fastchat.worker import status_of_worker
-from sayso.dialects.route import Catalog
+from sayso.loading.catalog import Catalog
 
 _log = logging.getLogger("sayso.fastchat")
 

@@ -1,5 +1,6 @@
 """What FastChat's controller and API server ask of a worker, apart from generating."""
 
+from itertools import groupby
 from typing import Annotated
 
 from pydantic import Field
@@ -8,7 +9,9 @@ import sayso.limits as limits
 from sayso.api.fields import Fields
 from sayso.api.fields.limits import Count
 from sayso.dialects.openai import embeddings
-from sayso.dialects.route import Call, Catalog, Json
+from sayso.dialects.route import Call, Json
+from sayso.loading.catalog import Catalog
+from sayso.loading.loaded import LoadedModel
 
 # Of FastChat's ways to lay out a chat, these two add nothing of their own, and have kept their
 # numbers from release to release.
@@ -35,7 +38,7 @@ def status_of_worker(catalog: Catalog) -> Json:
     return {
         "model_names": [model.name for model in catalog.models],
         "speed": 1,
-        "queue_length": sum(model.engine.unfinished() for model in catalog.models),
+        "queue_length": sum(model.engine.unfinished() for model in catalog.pool.in_memory()),
     }
 
 
@@ -46,12 +49,13 @@ async def status(call: Call, body: None) -> Json:
 
 async def details(call: Call, body: ModelBody) -> Json:
     """The context size."""
-    return {"context_length": call.catalog.find(body.model).traits.context_size}
+    profile = await call.catalog.profile(await call.catalog.find(body.model))
+    return {"context_length": profile.context_size}
 
 
 async def count_tokens(call: Call, body: PromptBody) -> Json:
     """The length of a prompt."""
-    vocabulary = call.catalog.find(body.model).vocabulary
+    vocabulary = (await call.hold(body.model)).vocabulary
     return {
         "count": len(await call.offload(lambda: vocabulary.encode(body.prompt))),
         "error_code": 0,
@@ -61,8 +65,7 @@ async def count_tokens(call: Call, body: PromptBody) -> Json:
 async def check_tokens(call: Call, body: TokenCheckBody) -> Json:
     """Whether each prompt fits together with its reply."""
 
-    def check(item: Intention) -> Json:
-        model = call.catalog.find(item.model)
+    def check(model: LoadedModel, item: Intention) -> Json:
         count, context = len(model.vocabulary.encode(item.prompt)), model.traits.context_size
         return {
             "fits": count + item.max_tokens <= context,
@@ -70,7 +73,12 @@ async def check_tokens(call: Call, body: TokenCheckBody) -> Json:
             "contextLength": context,
         }
 
-    return {"prompts": await call.offload(lambda: list(map(check, body.prompts)))}
+    async def check_all(name: str | None, items: list[Intention]) -> list[Json]:
+        model = await call.hold(name)
+        return await call.offload(lambda: [check(model, item) for item in items])
+
+    runs = groupby(body.prompts, lambda item: item.model)
+    return {"prompts": [each for name, items in runs for each in await check_all(name, [*items])]}
 
 
 async def embed(call: Call, body: embeddings.EmbeddingBody) -> Json:
@@ -85,7 +93,7 @@ async def embed(call: Call, body: embeddings.EmbeddingBody) -> Json:
 
 async def conversation_template(call: Call, body: ModelBody) -> Json:
     """The model's chat template, in the form from which FastChat builds prompts."""
-    model = call.catalog.find(body.model)
+    model = await call.hold(body.model)
     system, user, assistant, default = await call.offload(lambda: model.markers)
 
     def literal(text: str) -> str:

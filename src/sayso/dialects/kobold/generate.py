@@ -8,12 +8,11 @@ from pydantic import field_validator
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.texts import TextFields
 from sayso.api.generation import Generation
-from sayso.api.prepare import start
 from sayso.dialects.kobold.options import KoboldOptions
 from sayso.dialects.kobold.watch import Watcher
 from sayso.dialects.openai import chat, completions
 from sayso.dialects.openai.logprobs import Logprobs, Offsets
-from sayso.dialects.route import Call, Json, Stream, event, status_of
+from sayso.dialects.route import Call, Framing, Json, Stream, begin, event, status_of
 from sayso.engine.request import Notice
 from sayso.engine.run import Output, Run, collect
 from sayso.errors import RequestError, SaysoError
@@ -103,7 +102,11 @@ class Generator:
         """Continue a prompt, as server-sent events."""
         if body.options.n > 1:
             raise RequestError("A stream has room for one result, so n must be 1.", "n")
-        _, run = await self._start(call, body, body.model)
+        framing = Framing(
+            lambda error: _frame("", "error", **error_body(error)),
+            keep_alive=lambda: _frame("", None),
+        )
+        _, run = await self._start(call, body, body.model, framing)
 
         async def frames() -> AsyncIterator[bytes]:
             async for outputs in run.batches():
@@ -113,20 +116,16 @@ class Generator:
                     frame += _frame("", last.finish_reason, sayso=last.report.as_json())
                 yield frame
 
-        return Stream(
-            frames(),
-            lambda error: _frame("", "error", **error_body(error)),
-            keep_alive=lambda: _frame("", None),
-        )
+        return Stream(frames(), framing)
 
     async def complete(self, call: Call, body: CompletionBody) -> Json | Stream:
         """OpenAI's completions, with KoboldCpp's meanings."""
-        model, run = await self._start(call, body, body.delivery.model)
+        model, run = await self._start(call, body, body.delivery.model, body.delivery.framing())
         return await completions.deliver(call, body, model, run)
 
     async def answer(self, call: Call, body: ChatBody) -> Json | Stream:
         """OpenAI's chat, with KoboldCpp's meanings."""
-        model, run = await self._start(call, body, body.delivery.model)
+        model, run = await self._start(call, body, body.delivery.model, body.delivery.framing())
         return await chat.deliver(call, body, model, run)
 
     async def check(self, call: Call, body: KeyBody) -> Json:
@@ -136,10 +135,11 @@ class Generator:
 
     async def last_logprobs(self, call: Call, body: KeyBody) -> Json:
         """The logprobs of the generation with this genkey, if it asked for them."""
-        if not (watched := self._watchers[call.tenant].find(call, body.genkey)):
+        watched = self._watchers[call.tenant].find(call, body.genkey)
+        if not watched or not (tokens := list(watched.tokens)):
             return {"logprobs": None}
-        tokens = list(watched.tokens)
-        return {"logprobs": await call.offload(lambda: _logprobs(watched.model, tokens))}
+        model = await call.hold(watched.model)
+        return {"logprobs": await call.offload(lambda: _logprobs(model, tokens))}
 
     async def abort(self, call: Call, body: KeyBody) -> Json:
         """End the generation with this genkey, or else the only one from this address."""
@@ -147,12 +147,17 @@ class Generator:
         return {"success": done, "done": done}
 
     async def _start(
-        self, call: Call, body: GenerateBody | CompletionBody | ChatBody, name: str | None
+        self,
+        call: Call,
+        body: GenerateBody | CompletionBody | ChatBody,
+        name: str | None,
+        framing: Framing | None = None,
     ) -> tuple[LoadedModel, Run]:
-        model = call.catalog.find(name)
-        return model, await self._watchers[call.tenant].start(
-            call, body.options.genkey, model, lambda: start(model, body.generation(model))
-        )
+        with self._watchers[call.tenant].watching(call, body.options.genkey) as watched:
+            model = await call.hold(name, framing)
+            run = await begin(call, body, model)
+            watched.follow(model.name, run)
+        return model, run
 
 
 def _frame(token: str, finish_reason: str | None, **more: Any) -> bytes:

@@ -9,7 +9,7 @@ from sayso.dialects.kobold.watch import Watcher
 from sayso.dialects.route import Call, Json, per_second, warnings_as_json
 from sayso.engine.report import Report
 from sayso.engine.rules import check_tokens
-from sayso.errors import RequestError
+from sayso.errors import RequestError, SaysoError
 
 # Clients switch features on by these numbers, so they are those of the API that we follow.
 _KOBOLDCPP_VERSION = "1.115.1"
@@ -41,12 +41,18 @@ class IdsBody(Fields):
 
 async def model_name(call: Call, body: None) -> Json:
     """The model's name."""
-    return {"result": f"koboldcpp/{call.catalog.find().name.rpartition('/')[2]}"}
+    listed = await call.catalog.find()
+    return {"result": f"koboldcpp/{listed.name.rpartition('/')[2]}"}
 
 
 async def context_length(call: Call, body: None) -> Json:
     """The context size."""
-    return {"value": call.catalog.find().traits.context_size}
+    try:
+        profile = await call.catalog.profile(await call.catalog.find())
+    except SaysoError:  # this route needs no key, so it must not show names or paths
+        message = "There is no model yet for requests that name none."
+        raise RequestError(message, code="model_required") from None
+    return {"value": profile.context_size}
 
 
 async def version(call: Call, body: None) -> Json:
@@ -63,7 +69,7 @@ async def version(call: Call, body: None) -> Json:
 
 async def count_tokens(call: Call, body: CountBody) -> Json:
     """Tokenize a prompt or a conversation."""
-    model = call.catalog.find()
+    model = await call.hold()
 
     def count() -> Json:
         if body.prompt is not None:
@@ -80,7 +86,7 @@ async def count_tokens(call: Call, body: CountBody) -> Json:
 
 async def detokenize(call: Call, body: IdsBody) -> Json:
     """The text of some tokens."""
-    model = call.catalog.find()
+    model = await call.hold()
     check_tokens(body.ids, model.traits.vocabulary_size, "ids")
     hidden = () if body.special else model.vocabulary.controls
     text = await call.offload(
@@ -90,13 +96,14 @@ async def detokenize(call: Call, body: IdsBody) -> Json:
 
 
 def performance(watcher: Watcher, call: Call) -> Json:
-    now, engine = time.monotonic(), call.catalog.find().engine
-    running = len({task.job for task in engine.running()})
+    now, engines = time.monotonic(), [model.engine for model in call.catalog.pool.in_memory()]
+    running = len({task.job for engine in engines for task in engine.running()})
+    unfinished = sum(engine.unfinished() for engine in engines)
     others = ("total_img_gens", "total_tts_gens", "total_transcribe_gens", "hordeexitcounter")
     return {
         **_figures(watcher.last),
-        "queue": max(0, engine.unfinished() - running),
-        "idle": int(engine.unfinished() == 0),
+        "queue": max(0, unfinished - running),
+        "idle": int(unfinished == 0),
         "uptime": now - watcher.began,
         "idletime": 0 if watcher.running() else now - watcher.last_active,
         "quiet": True,

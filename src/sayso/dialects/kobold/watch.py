@@ -2,13 +2,13 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from sayso.dialects.route import Call
 from sayso.engine.report import Report
 from sayso.engine.run import Output, Run
-from sayso.loading.loaded import LoadedModel
 from sayso.text.transcript import Token
 
 _REMEMBERED = 64
@@ -18,17 +18,29 @@ _REMEMBERED = 64
 class Watched:
     address: str
     key: str
-    model: LoadedModel
-    run: Run | None = None  # None while its prompt is being prepared
+    record: Callable[["Watched", Output], None]
+    model: str = ""
+    run: Run | None = None  # only while it runs, since it keeps its model in memory
     is_aborted: bool = False
+    is_over: bool = False
     # Of the first choice.
     texts: list[str] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)
 
+    def follow(self, model: str, run: Run) -> None:
+        self.model, self.run = model, run
+        run.observer = lambda output: self.record(self, output)
+        run.job.outcome.add_done_callback(lambda _: self.end())
+        if self.is_aborted:
+            run.job.cancel()
+
     def abort(self) -> None:
         self.is_aborted = True
-        if self.run:
-            self.run.job.cancel()
+        if run := self.run:
+            run.job.cancel()
+
+    def end(self) -> None:
+        self.run, self.is_over = None, True
 
 
 class Watcher:
@@ -42,7 +54,7 @@ class Watcher:
         self._by_key: OrderedDict[tuple[str, str], Watched] = OrderedDict()
 
     def running(self) -> list[Watched]:
-        self._open = [each for each in self._open if not (each.run and each.run.job.outcome.done())]
+        self._open = [each for each in self._open if not each.is_over]
         return self._open
 
     def find(self, call: Call, key: str) -> Watched | None:
@@ -55,10 +67,10 @@ class Watcher:
             watched.abort()
         return bool(chosen)
 
-    async def start(
-        self, call: Call, key: str, model: LoadedModel, begin: Callable[[], Run]
-    ) -> Run:
-        watched = Watched(call.address, key, model)
+    @contextmanager
+    def watching(self, call: Call, key: str) -> Iterator[Watched]:
+        """Around the start of a run, so that one which waits for its model can be aborted."""
+        watched = Watched(call.address, key, self._record)
         self.running().append(watched)
         if key:
             self._by_key.pop((call.address, key), None)
@@ -67,14 +79,10 @@ class Watcher:
                 finished = (at for at, each in self._by_key.items() if each not in self._open)
                 del self._by_key[next(finished)]
         try:
-            watched.run = run = await call.start(begin)
+            yield watched
         except BaseException:
-            self._open.remove(watched)
+            watched.end()
             raise
-        if watched.is_aborted:
-            run.job.cancel()
-        run.observer = lambda output: self._record(watched, output)
-        return run
 
     def _record(self, watched: Watched, output: Output) -> None:
         if output.index == 0 and watched.key:

@@ -4,7 +4,7 @@ from functools import partial
 
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.embedding import EmbeddingFields
-from sayso.dialects.llamacpp import completion, information
+from sayso.dialects.llamacpp import completion, information, models
 from sayso.dialects.openai import completions
 from sayso.dialects.openai.chat import ChatBody
 from sayso.dialects.openai.errors import error_body as openai_error
@@ -21,7 +21,7 @@ class EmbeddingBody(Fields):
 
 async def embed(call: Call, body: EmbeddingBody) -> list[Json]:
     """Embed one or more texts."""
-    model = call.catalog.find(body.model, for_embedding=True)
+    model = await call.hold(body.model, for_embedding=True)
     run = await call.start(lambda: body.embedding.start(model, body.unknown_fields()))
     report = await run.job.finished()
     rows = await call.offload(lambda: body.embedding.vectors(run.job).tolist())
@@ -58,6 +58,8 @@ def routes(has_slots: bool = True) -> list[Route]:
             )
             for base in ("/v1", "")
         ),
+        own("POST", "/models/load", models.load, models.ModelBody),
+        own("POST", "/models/unload", models.unload, models.ModelBody),
         own("GET", "/props", information.properties(has_slots)),
         own("GET", "/slots", information.slots if has_slots else information.no_slots),
     ]

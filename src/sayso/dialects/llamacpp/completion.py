@@ -105,15 +105,12 @@ def error_body(error: SaysoError) -> Json:
 
 async def complete(call: Call, body: CompletionBody) -> Any:
     """Continue a prompt. Several prompts or choices give a list of results."""
-    model = call.catalog.find(body.model)
+    framing = body.pacing.framing(lambda error: event(error_body(error)))
+    model = await call.hold(body.model, framing if body.stream else None)
     run = await begin(call, body, model)
     results = _Results(body, model, run)
     if body.stream:
-        return Stream(
-            results.frames(),
-            lambda error: event(error_body(error)),
-            ping_seconds=body.pacing.sse_ping_interval,
-        )
+        return Stream(results.frames(), framing)
     reply = await run.reply()
     whole = await call.offload(lambda: [results.whole(c, reply.report) for c in reply.choices])
     return whole if len(whole) > 1 else whole[0]

@@ -10,7 +10,8 @@ from sayso.dialects.openai.chat import ChatBody
 from sayso.dialects.route import Call, Handler, Json, warnings_as_json
 from sayso.engine.choice import Choice
 from sayso.errors import RequestError
-from sayso.loading.loaded import LoadedModel
+from sayso.loading.listed import Header
+from sayso.loading.profile import Profile
 
 
 class TemplateBody(Fields):
@@ -20,14 +21,14 @@ class TemplateBody(Fields):
 
 async def apply_template(call: Call, body: TemplateBody) -> Json:
     """The prompt that a conversation becomes."""
-    model = call.catalog.find(body.model)
+    model = await call.hold(body.model)
     prompt = await call.offload(lambda: model.chat.text(body.chat.conversation()))
     return {"prompt": prompt} | warnings_as_json(body.unknown_fields())
 
 
 async def count_chat_tokens(call: Call, body: ChatBody) -> Json:
     """The number of tokens in the prompt that this chat request would get."""
-    model = call.catalog.find(body.delivery.model)
+    model = await call.hold(body.delivery.model)
     count = await call.offload(lambda: count_tokens(model, body.generation(model)))
     return {"object": "response.input_tokens", "input_tokens": count} | warnings_as_json(
         body.unknown_fields()
@@ -37,27 +38,31 @@ async def count_chat_tokens(call: Call, body: ChatBody) -> Json:
 def properties(has_slots: bool) -> Handler:
     async def show(call: Call, body: None) -> Json:
         """The model, its template and the default settings."""
-        model = call.catalog.find(call.query.get("model"))
-        return _properties(model) | {"endpoint_slots": has_slots}
+        listed = await call.catalog.find(call.query.get("model"))
+        header, profile = await call.catalog.header(listed), await call.catalog.profile(listed)
+        return _properties(header, profile) | {
+            "model_alias": listed.name,
+            "is_sleeping": call.catalog.pool.status(listed) != "loaded",
+            "endpoint_slots": has_slots,
+        }
 
     return show
 
 
-def _properties(model: LoadedModel) -> Json:
-    spellings = model.vocabulary.named_spellings
-    defaults = LlamaOptions.read(dict(model.request_defaults))
+def _properties(header: Header, profile: Profile) -> Json:
+    spellings = profile.text.spellings
+    defaults = LlamaOptions.read(dict(header.request_defaults))
     return {
         "default_generation_settings": {
-            "n_ctx": model.traits.context_size,
+            "n_ctx": profile.context_size,
             "params": defaults.settings(defaults.seed)
             | dict.fromkeys(("stream", "timings_per_token"), False),
         },
-        "recommended_sampling": model.recommended_sampling,
-        "n_ctx": model.traits.context_size,  # KoboldCpp's place for it
-        "total_slots": model.engine.slots,
-        "model_alias": model.name,
-        "model_path": model.file_name,
-        "chat_template": model.chat.source or "",
+        "recommended_sampling": header.recommended_sampling,
+        "n_ctx": profile.context_size,  # KoboldCpp's place for it
+        "total_slots": profile.slots,
+        "model_path": header.file_name,
+        "chat_template": profile.text.template or "",
         "chat_template_caps": {},
         "bos_token": spellings.get("bos_token", ""),
         "eos_token": spellings.get("eos_token", ""),
@@ -65,7 +70,6 @@ def _properties(model: LoadedModel) -> Json:
         "endpoint_props": False,
         "endpoint_metrics": True,
         "build_info": f"sayso-{version('sayso')}",
-        "is_sleeping": False,
     }
 
 
@@ -76,7 +80,8 @@ async def no_slots(call: Call, body: None) -> None:
 
 async def slots(call: Call, body: None) -> list[Json]:
     """One entry for each place in the batch, with counts and never any text."""
-    model = call.catalog.find(call.query.get("model"))
+    if not (model := (await call.catalog.find(call.query.get("model"))).model):
+        return []  # monitors poll this, and must not keep a model awake
     running = model.engine.running()
     if call.query.get("fail_on_no_slot") and len(running) >= model.engine.slots:
         raise RequestError("No slot is free.", status=503)

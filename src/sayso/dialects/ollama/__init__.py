@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from sayso.dialects.ollama import chat, embed, generate, models
+from sayso.dialects.ollama import chat, embed, generate, models, pull
 from sayso.dialects.ollama.replies import error_body
 from sayso.dialects.route import Route
 
@@ -17,6 +17,7 @@ def routes() -> list[Route]:
         own("GET", "/api/tags", models.list_models),
         own("GET", "/api/ps", models.list_loaded),
         own("POST", "/api/show", models.show_model, models.ShowBody),
+        own("POST", "/api/pull", pull.Puller().pull, pull.PullBody),
         own("GET", "/api/version", models.show_version),
         own("DELETE", "/api/delete", models.refuse_to_manage),
         *(

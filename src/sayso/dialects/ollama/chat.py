@@ -44,11 +44,11 @@ class ChatBody(TextRequest):
 
 async def answer(call: Call, body: ChatBody) -> Json | Stream:
     """Answer a conversation."""
-    model = call.catalog.find(body.model)
-    replies = Replies(call, body, model, _shape)
+    replies = Replies(call, body, _shape)
     if not body.messages:
-        return replies.loaded()
-    return await replies.deliver(await begin(call, body, model))
+        return await replies.only_load()
+    model = await replies.hold()
+    return await replies.deliver(model, await begin(call, body, model))
 
 
 def _shape(text: str, reasoning: str, calls: list[Json]) -> Json:

@@ -44,14 +44,14 @@ class OlderEmbedBody(EmbedBody):
 
 async def embed(call: Call, body: EmbedBody) -> Json:
     """Embed one or more texts."""
-    model, fields = call.catalog.find(body.model, for_embedding=True), body.embedding
-    if not fields.input:  # which only asks for the model to be ready
-        return {"model": model.name, "embeddings": []}
+    if not (fields := body.embedding).input:
+        return {"model": await body.only_load(call, for_embedding=True), "embeddings": []}
+    model = await call.hold(body.model, for_embedding=True, keep_alive=body.keep_alive)
     warnings = body.unknown_fields() + fields.window.warnings(model)
     run = await call.start(lambda: fields.start(model, warnings))
     report = await run.job.finished()
     rows = await call.offload(lambda: fields.vectors(run.job).tolist())
-    return {"model": model.name, "embeddings": rows} | figures(report)
+    return {"model": model.name, "embeddings": rows} | figures(call, report)
 
 
 async def embed_one(call: Call, body: OlderEmbedBody) -> Json:

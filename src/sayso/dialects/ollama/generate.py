@@ -78,12 +78,12 @@ class GenerateBody(TextRequest):
 
 async def generate(call: Call, body: GenerateBody) -> Json | Stream:
     """Answer a prompt, continue a raw one, or fill the gap before a suffix."""
-    model = call.catalog.find(body.model)
-    replies = Replies(call, body, model, _shape)
+    replies = Replies(call, body, _shape)
     if not (body.prompt or body.suffix):
-        return replies.loaded()
+        return await replies.only_load()
+    model = await replies.hold()
     run = await begin(call, body, model)
-    return await replies.deliver(run, lambda reply: body.context_after(model, reply))
+    return await replies.deliver(model, run, lambda reply: body.context_after(model, reply))
 
 
 def _shape(text: str, reasoning: str, calls: list[Json]) -> Json:

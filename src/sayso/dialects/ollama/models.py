@@ -1,15 +1,18 @@
 """What is being served, in Ollama's shapes."""
 
 import json
+import math
+import time
+from contextlib import suppress
 from importlib.metadata import version
 
 from sayso.api.fields import Fields
 from sayso.dialects.ollama.options import OllamaOptions
 from sayso.dialects.route import Call, Json, timestamp, warnings_as_json
-from sayso.errors import RequestError
+from sayso.errors import ModelError, RequestError
 from sayso.loading.card import Card
-from sayso.loading.loaded import LoadedModel
-from sayso.prompts.infill import infill_marks
+from sayso.loading.listed import Header
+from sayso.loading.profile import Profile
 
 # Clients choose features by it. Codex wants at least this one, for the Responses API.
 _API_VERSION = "0.13.4"
@@ -30,41 +33,49 @@ class ShowBody(Fields):
 
 
 async def list_models(call: Call, body: None) -> Json:
-    """List the models."""
-    return {"models": [_entry(model.name, model.card) for model in call.catalog.models]}
+    """List the models, but for any whose files cannot be read."""
+    entries = []
+    for listed in await call.catalog.listing():
+        with suppress(ModelError):
+            entries.append(_entry(listed.name, (await call.catalog.header(listed)).card))
+    return {"models": entries}
 
 
 async def list_loaded(call: Call, body: None) -> Json:
     """List the models that are in memory."""
-    return {
-        "models": [
-            _entry(model.name, model.card)
-            | {"size": model.memory, "size_vram": 0, "expires_at": _NEVER}
-            | {"context_length": model.traits.context_size}
-            for model in call.catalog.models
-        ]
-    }
+    pool, entries = call.catalog.pool, []
+    for listed in call.catalog.models:
+        if (model := listed.model) and pool.status(listed) == "loaded":
+            left = pool.seconds_left(listed)
+            expiry = timestamp(time.time() + left) if left < math.inf else _NEVER
+            entries.append(
+                _entry(model.name, model.card)
+                | {"size": model.memory, "size_vram": 0, "expires_at": expiry}
+                | {"context_length": model.traits.context_size}
+            )
+    return {"models": entries}
 
 
 async def show_model(call: Call, body: ShowBody) -> Json:
-    """A model's template, default settings and abilities."""
-    model = call.catalog.find(body.model)
-    card, capabilities = model.card, await call.offload(lambda: _capabilities(model))
+    """A model's template, default settings and abilities. It does not load the model."""
+    listed = await call.catalog.find(body.model)
+    header, profile = await call.catalog.header(listed), await call.catalog.profile(listed)
+    card, capabilities = header.card, _capabilities(profile)
     # Continue looks in the template for the name of Ollama's variable.
     infill = "{# A prompt with a .Suffix is filled in the middle. #}" * ("insert" in capabilities)
     return {
         "modified_at": timestamp(card.modified_at),
         "modelfile": "",
-        "template": (model.chat.source or "{{ .Prompt }}") + infill,
-        "parameters": _parameters(model),
+        "template": (profile.text.template or "{{ .Prompt }}") + infill,
+        "parameters": _parameters(header, profile),
         "details": _details(card),
         "capabilities": capabilities,
         "model_info": {
             "general.architecture": card.architecture,
-            "general.basename": model.name,
+            "general.basename": listed.name,
             "general.parameter_count": card.parameters,
-            f"{card.architecture}.context_length": model.traits.context_size,
-            f"{card.architecture}.embedding_length": model.width,
+            f"{card.architecture}.context_length": profile.context_size,
+            f"{card.architecture}.embedding_length": profile.width,
         },
     } | warnings_as_json(body.unknown_fields())
 
@@ -106,23 +117,23 @@ def _details(card: Card) -> Json:
     }
 
 
-def _capabilities(model: LoadedModel) -> list[str]:
-    if not model.traits.causal:
+def _capabilities(profile: Profile) -> list[str]:
+    if not profile.is_causal:
         return ["embedding"]
     has = {
         "completion": True,
-        "tools": model.chat.source,
-        "thinking": model.chat.reasons,
-        "insert": infill_marks(model.vocabulary),
+        "tools": profile.text.template,
+        "thinking": profile.text.reasons,
+        "insert": profile.text.fills_gaps,
     }
     return [name for name, is_there in has.items() if is_there]
 
 
-def _parameters(model: LoadedModel) -> str:
+def _parameters(header: Header, profile: Profile) -> str:
     """The lines of a Modelfile, for what a request gets if it says nothing."""
-    usual = OllamaOptions.read(dict(model.request_defaults))
+    usual = OllamaOptions.read(dict(header.request_defaults))
     values = {**dict(usual.sampling), **dict(usual.ending), "seed": usual.seed}
-    lines = [("num_ctx", model.traits.context_size)]
+    lines = [("num_ctx", profile.context_size)]
     lines += [(own, values[name]) for name, own in _PARAMETERS.items() if values[name] is not None]
     lines += [("stop", stop) for stop in values["stop"]]
     return "\n".join(f"{name:<30} {json.dumps(value, ensure_ascii=False)}" for name, value in lines)

@@ -14,7 +14,9 @@ from sayso.api.fields.options import Alternatives, Options
 from sayso.api.fields.samplers import SamplerFields, Window
 from sayso.api.generation import Generation, Text
 from sayso.dialects.front_ends import ClampedShare, Temperature, TopK
+from sayso.dialects.ollama.keep_alive import KeepAlive
 from sayso.dialects.pacing import Pacing
+from sayso.dialects.route import Call
 from sayso.engine.request import Notice
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
@@ -44,13 +46,27 @@ class ModelRequest(Fields):
     inert = frozenset(
         {"numa", "num_batch", "num_gpu", "main_gpu", "low_vram", "f16_kv", "logits_all"}
         | {"vocab_only", "use_mmap", "use_mlock", "embedding_only", "num_thread", "num_gqa"}
-        | {"keep_alive", "metadata"}
+        | {"metadata"}
     )
 
     model: str | None = None
+    keep_alive: KeepAlive | None = Field(
+        default=None,
+        description='How long the model stays when idle: seconds, or "5m". Below 0 is for ever.',
+    )
     options: dict[str, Any] = Field(
         default={}, description="Settings such as `temperature`, which may also stand beside it."
     )
+
+    async def only_load(self, call: Call, for_embedding: bool = False) -> str:
+        """For a request with no work in it, which may also ask to unload. It gives the name."""
+        if self.keep_alive != 0:
+            keep_alive = self.keep_alive
+            model = await call.hold(self.model, for_embedding=for_embedding, keep_alive=keep_alive)
+            return model.name
+        listed = await call.catalog.find(self.model, for_embedding)
+        await call.wait(call.catalog.pool.unload(listed))
+        return listed.name
 
     @classmethod
     def unwrapped(cls, values: Any) -> Any:

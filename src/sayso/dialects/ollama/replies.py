@@ -1,7 +1,7 @@
 """The lines of a reply. An unstreamed one is a last line that has all of the text."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 
 from pydantic_core import from_json, to_json
@@ -42,46 +42,56 @@ def nanoseconds(milliseconds: float) -> int:
     return max(1, round(milliseconds * 1e6))
 
 
-def figures(report: Report) -> Json:
+def figures(call: Call, report: Report) -> Json:
+    working_ms = report.queue_ms + report.prompt_ms + report.generation_ms
     return {
-        "total_duration": nanoseconds(report.queue_ms + report.prompt_ms + report.generation_ms),
-        "load_duration": 0,
+        "total_duration": nanoseconds(call.load_ms + working_ms),
+        "load_duration": round(call.load_ms * 1e6),
         "prompt_eval_count": report.prompt,
         "sayso": report.as_json(),
     }
 
 
 class Replies:
-    def __init__(self, call: Call, body: TextRequest, model: LoadedModel, shape: Shape) -> None:
-        self._call, self._body, self._model, self._shape = call, body, model, shape
+    def __init__(self, call: Call, body: TextRequest, shape: Shape) -> None:
+        self._call, self._body, self._shape = call, body, shape
+        self._name = ""
+        self._framing = body.pacing.framing(
+            error_line, media_type=MEDIA_TYPE, keep_alive=lambda: line(self._piece())
+        )
 
-    def loaded(self) -> Json:
-        """The answer to a request with no prompt, which only asks for the model to be ready."""
-        done = {"done": True, "done_reason": "load"}
+    async def only_load(self) -> Json:
+        """The answer to a request with no prompt."""
+        self._name = await self._body.only_load(self._call)
+        done = {"done": True, "done_reason": "unload" if self._body.keep_alive == 0 else "load"}
         return self._piece() | done | warnings_as_json(self._body.unknown_fields())
 
+    async def hold(self) -> LoadedModel:
+        call, body = self._call, self._body
+        self._name = (await call.catalog.find(body.model)).name
+        framing = self._framing if body.stream else None
+        return await call.hold(self._name, framing, keep_alive=body.keep_alive)
+
     async def deliver(
-        self, run: Run, more: Callable[[Output], Json] = lambda reply: {}
+        self, model: LoadedModel, run: Run, more: Callable[[Output], Json] = lambda reply: {}
     ) -> Json | Stream:
         """`more` adds to the last line, given the whole reply."""
+        logprobs = Logprobs(model.vocabulary)
         if self._body.stream:
-            return Stream(
-                self._lines(run, more),
-                error_line,
-                MEDIA_TYPE,
-                keep_alive=lambda: line(self._piece()),
-                ping_seconds=self._body.pacing.sse_ping_interval,
-            )
+            return Stream(self._lines(run, logprobs, more), self._framing)
         reply = await run.reply()
         [whole] = reply.choices
 
         def render() -> Json:
             calls = _whole_calls(whole)
-            return self._text([whole], calls) | _ending(whole, calls, reply.report) | more(whole)
+            ending = _ending(self._call, whole, calls, reply.report)
+            return self._text([whole], logprobs, calls) | ending | more(whole)
 
         return await self._call.offload(render)
 
-    async def _lines(self, run: Run, more: Callable[[Output], Json]) -> AsyncIterator[bytes]:
+    async def _lines(
+        self, run: Run, logprobs: Logprobs, more: Callable[[Output], Json]
+    ) -> AsyncIterator[bytes]:
         """One line to a write, since some clients parse all that they have read as one object."""
         async for progress in self._body.pacing.progress(run):
             yield line(self._piece() | progress)
@@ -89,25 +99,23 @@ class Replies:
         async for outputs in run.batches():
             seen += (replace(output, tokens=()) for output in outputs)
             if self._body.logprobs or any(output.text or output.reasoning for output in outputs):
-                yield line(self._text(outputs, []))
+                yield line(self._text(outputs, logprobs))
         reply = collect(seen)
         [whole] = reply.choices
         if calls := _whole_calls(whole):
-            yield line(self._text([], calls))
+            yield line(self._piece(calls=calls))
         added = await self._call.offload(lambda: more(whole))
-        yield line(self._piece() | _ending(whole, calls, reply.report) | added)
+        yield line(self._piece() | _ending(self._call, whole, calls, reply.report) | added)
 
-    def _piece(self) -> Json:
-        return self._text([], [])
+    def _piece(self, text: str = "", reasoning: str = "", calls: Sequence[Json] = ()) -> Json:
+        head = {"model": self._name, "created_at": timestamp(time.time())}
+        return head | self._shape(text, reasoning, list(calls)) | {"done": False}
 
-    def _text(self, outputs: list[Output], calls: list[Json]) -> Json:
+    def _text(self, outputs: list[Output], logprobs: Logprobs, calls: Sequence[Json] = ()) -> Json:
         text = "".join(output.text for output in outputs)
         reasoning = "".join(output.reasoning for output in outputs)
-        piece = {"model": self._model.name, "created_at": timestamp(time.time())}
-        piece |= self._shape(text, reasoning, calls)
-        tokens = [token for output in outputs for token in output.tokens]
-        scores = Logprobs(self._model.vocabulary).chat(tokens)
-        return {**piece, "done": False} | ({"logprobs": scores} if scores else {})
+        scores = logprobs.chat([token for output in outputs for token in output.tokens])
+        return self._piece(text, reasoning, calls) | ({"logprobs": scores} if scores else {})
 
 
 def _whole_calls(reply: Output) -> list[Json]:
@@ -123,7 +131,7 @@ def _if_whole(call: ToolCall) -> Json | None:
     return {"id": call.id, "function": function}
 
 
-def _ending(reply: Output, calls: list[Json], report: Report) -> Json:
+def _ending(call: Call, reply: Output, calls: list[Json], report: Report) -> Json:
     if len(calls) < len(reply.tool_calls):
         report = replace(report, warnings=(*report.warnings, _CALL_CUT_OFF))
     return {
@@ -133,4 +141,4 @@ def _ending(reply: Output, calls: list[Json], report: Report) -> Json:
         "prompt_eval_duration": nanoseconds(report.prompt_ms),
         "eval_count": report.generated,
         "eval_duration": nanoseconds(report.generation_ms),
-    } | figures(report)
+    } | figures(call, report)

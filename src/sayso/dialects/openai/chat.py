@@ -39,7 +39,7 @@ class ChatBody(Fields):
 
 async def answer(call: Call, body: ChatBody) -> Json | Stream:
     """Answer a conversation."""
-    model = call.catalog.find(body.delivery.model)
+    model = await call.hold(body.delivery.model, body.delivery.framing())
     return await deliver(call, body, model, await begin(call, body, model))
 
 

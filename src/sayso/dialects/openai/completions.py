@@ -66,7 +66,7 @@ class CompletionBody(CompletionShape):
 
 async def complete(call: Call, body: CompletionShape) -> Json | Stream:
     """Continue one or more prompts, or score them."""
-    model = call.catalog.find(body.delivery.model)
+    model = await call.hold(body.delivery.model, body.delivery.framing())
     return await deliver(call, body, model, await begin(call, body, model))
 
 

@@ -19,7 +19,7 @@ class EmbeddingBody(Fields):
 
 async def embed(call: Call, body: EmbeddingBody) -> Json:
     """Embed one or more texts."""
-    model = call.catalog.find(body.model, for_embedding=True)
+    model = await call.hold(body.model, for_embedding=True)
     run = await call.start(lambda: body.embedding.start(model, body.unknown_fields()))
     report = await run.job.finished()
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from sayso.api.fields import Fields, Flat
 from sayso.dialects.openai.errors import error_event
 from sayso.dialects.pacing import Pacing, timings
-from sayso.dialects.route import Json, Stream, event
+from sayso.dialects.route import Framing, Json, Stream, event
 from sayso.engine.report import Report
 from sayso.engine.run import Output, Run
 from sayso.errors import RequestError
@@ -44,6 +44,9 @@ class Delivery(Fields):
         if self.stream_options and not self.stream:
             raise RequestError("stream_options needs stream to be true.", "stream_options")
         return self
+
+    def framing(self) -> Framing | None:
+        return self.pacing.framing(error_event) if self.stream else None
 
 
 def usage(report: Report) -> Json:
@@ -102,4 +105,4 @@ class Envelope:
                     chunks[-1]["timings"] = timings(report or run.job.report())
                 yield b"".join(map(event, chunks)) + (b"data: [DONE]\n\n" if report else b"")
 
-        return Stream(frames(), error_event, ping_seconds=delivery.pacing.sse_ping_interval)
+        return Stream(frames(), delivery.pacing.framing(error_event))

@@ -2,50 +2,58 @@
 
 from sayso.dialects.route import Call, Json, timestamp
 from sayso.errors import RequestError
-from sayso.loading.loaded import LoadedModel
+from sayso.loading.listed import Listed
+from sayso.loading.pool import Pool
 
 
-def _entry(model: LoadedModel) -> Json:
+def _entry(listed: Listed, pool: Pool) -> Json:
+    """No file is read for it, so some figures are None until the model has been loaded."""
+    header, profile = listed.header, listed.profile
+    context_size = profile and profile.context_size
     return {
-        "id": model.name,
-        "aliases": [model.name, *model.aliases],
+        "id": listed.name,
+        "aliases": listed.names,
         "object": "model",
-        "created": model.created,
+        "created": listed.created,
         "owned_by": "sayso",
-        "max_model_len": model.traits.context_size,
-        "recommended_sampling": model.recommended_sampling,
-        "request_defaults": model.request_defaults,
+        "max_model_len": context_size,
+        "recommended_sampling": header.recommended_sampling if header else {},
+        "request_defaults": header.request_defaults if header else listed.settings.request_defaults,
         # Anthropic's
         "type": "model",
-        "display_name": model.name,
-        "created_at": timestamp(model.created),
+        "display_name": listed.name,
+        "created_at": timestamp(listed.created),
         "lifecycle": "active",
-        "max_input_tokens": model.traits.context_size,
-        "meta": {  # llama.cpp's
-            "n_vocab": model.traits.vocabulary_size,
-            "n_ctx": model.traits.context_size,
-            "n_embd": model.width,
-        },
+        "max_input_tokens": context_size,
+        # llama.cpp's
+        "status": _status(listed, pool),
+        "meta": profile
+        and {"n_vocab": profile.vocabulary_size, "n_ctx": context_size, "n_embd": profile.width},
     }
+
+
+def _status(listed: Listed, pool: Pool) -> Json:
+    status: Json = {"value": pool.status(listed), "args": []}
+    if status["value"] == "loading":
+        status["progress"] = round(listed.progress, 3)
+    elif listed.failure:
+        status |= {"failed": True, "exit_code": 1, "error": listed.failure}
+    return status
 
 
 async def list_models(call: Call, body: None) -> Json:
-    """List the models."""
-    return {
-        "object": "list",
-        "data": [_entry(model) for model in call.catalog.models],
-        "has_more": False,
-    }
+    """List the models, in memory or not."""
+    entries = [_entry(listed, call.catalog.pool) for listed in await call.catalog.listing()]
+    return {"object": "list", "data": entries, "has_more": False}
 
 
 async def show_model(call: Call, body: None) -> Json:
     """Describe one model."""
-    return _entry(call.catalog.find(call.path["id"]))
+    return _entry(await call.catalog.find(call.path["id"]), call.catalog.pool)
 
 
 async def health(call: Call, body: None) -> Json:
     """Fails with 503 if an engine has stopped."""
-    for model in call.catalog.models:
-        if model.engine.failure:
-            raise RequestError(str(model.engine.failure), status=503)
+    if failure := call.catalog.pool.failure():
+        raise RequestError(str(failure), status=503)
     return {"status": "ok"}

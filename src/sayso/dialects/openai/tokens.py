@@ -35,7 +35,8 @@ async def tokenize(call: Call, body: TokenizeBody) -> Json:
     """Tokenize a `prompt` or `messages` as vLLM does, or a `content` as llama.cpp does."""
     if (body.prompt is not None) + (body.content is not None) + bool(body.chat.messages) != 1:
         raise RequestError("Give exactly one of prompt, content and messages.", "prompt")
-    reply = await call.offload(lambda: _tokenize(call.catalog.find(body.model), body))
+    model = await call.hold(body.model)
+    reply = await call.offload(lambda: _tokenize(model, body))
     return reply | warnings_as_json(body.unknown_fields())
 
 
@@ -74,7 +75,7 @@ def _piece(piece: bytes) -> Any:
 
 async def detokenize(call: Call, body: DetokenizeBody) -> Json:
     """The text of some tokens, under vLLM's key and under llama.cpp's."""
-    model = call.catalog.find(body.model)
+    model = await call.hold(body.model)
     check_tokens(body.tokens, model.traits.vocabulary_size, "tokens")
     text = await call.offload(lambda: model.vocabulary.decode(body.tokens))
     reply: Json = {"prompt": text, "content": text}
@@ -85,7 +86,7 @@ async def detokenize(call: Call, body: DetokenizeBody) -> Json:
 
 async def tokenizer_info(call: Call, body: None) -> Json:
     """The special tokens and the chat template."""
-    model = call.catalog.find()
+    model = await call.hold()
     return {
         "tokenizer_class": "PreTrainedTokenizerFast",
         **dict.fromkeys(("bos_token", "eos_token", "pad_token", "unk_token")),

@@ -4,10 +4,12 @@ from collections import deque
 from collections.abc import AsyncIterator
 
 from sayso.api.prepare import count_tokens, start
+from sayso.dialects.openai.errors import error_body
 from sayso.dialects.openai.responses.body import InputTokensBody, ResponsesBody
 from sayso.dialects.openai.responses.events import ResponseEvents
 from sayso.dialects.openai.responses.store import Store, as_history
 from sayso.dialects.route import Call, Document, Json, Stream, event, warnings_as_json
+from sayso.errors import SaysoError
 
 __all__ = ["InputTokensBody", "Responses", "ResponsesBody"]
 
@@ -18,7 +20,8 @@ class Responses:
 
     async def create(self, call: Call, body: ResponsesBody) -> Json | Stream:
         """Answer an input, which may follow a stored response."""
-        model, history = call.catalog.find(body.model), await self._history(call, body)
+        history = await self._history(call, body)
+        model = await call.hold(body.model, body.pacing.framing(_refusal) if body.stream else None)
         run = await call.start(lambda: start(model, body.generation(model, history)))
         events = ResponseEvents(body, model, call.replica)
 
@@ -43,19 +46,18 @@ class Responses:
             return events.response
 
         if body.stream:
-            return Stream(
-                frames(),
+            framing = body.pacing.framing(
                 lambda error: _frame(events.fail(error)),
                 # Not a comment: Codex times the gaps between events, and sees no comments.
                 keep_alive=lambda: _frame(events.status()),
-                ping_seconds=body.pacing.sse_ping_interval,
             )
+            return Stream(frames(), framing)
         await run.job.finished()
         return await call.offload(whole)
 
     async def count(self, call: Call, body: InputTokensBody) -> Json:
         """The number of tokens in the prompt that this request would get."""
-        model, history = call.catalog.find(body.model), await self._history(call, body)
+        history, model = await self._history(call, body), await call.hold(body.model)
         generation = await call.offload(lambda: body.generation(model, history))
         return {
             "object": "response.input_tokens",
@@ -76,6 +78,12 @@ class Responses:
         referred = self._store.referred(call.tenant, body.input)
         call.reserve(len(earlier) + sum(map(len, referred.values())))
         return await call.offload(lambda: as_history(earlier, body.input, referred))
+
+
+def _refusal(error: SaysoError) -> bytes:
+    """Ends a stream that has no response yet. SDKs look for the cause in either place."""
+    body = error_body(error)
+    return _frame(body["error"] | body | {"type": "error", "sequence_number": 0})
 
 
 def _frame(item: Json) -> bytes:
