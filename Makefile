@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+NODE := node_modules/.bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 KERNELS := $(shell find kernels -name '*.cpp' -o -name '*.h')
 ALL_CPP := $(KERNELS) $(wildcard bench/*.cpp tests/kernels/*.cpp)
 
 .PHONY: serve test test-llamacpp test-clients test-browser test-cluster test-fuzz test-package
-.PHONY: test-arm test-sanitizers lint format clean
+.PHONY: test-arm test-sanitizers lint format vendor clean
 
 # Pass a model and flags like this: make serve ARGS="model.gguf --port 8080"
 serve: $(VENV)/.built
@@ -61,20 +62,33 @@ test-arm: $(VENV)/.cmake
 test-sanitizers: $(VENV)/.test $(VENV)/.cmake
 	tests/kernels/sanitizers.sh $(abspath $(BIN)/python) $(ARGS)
 
-lint: $(VENV)/.lint
+lint: $(VENV)/.lint $(NODE)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(ALL_CPP)
 	$(BIN)/lint-imports
+	$(NODE)/biome check --error-on-warnings
+	$(NODE)/tsc
+	node src/sayso/web/vendor/update.mjs --check
 
-format: $(VENV)/.lint
+format: $(VENV)/.lint $(NODE)/.installed
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 	$(BIN)/clang-format -i $(ALL_CPP)
+	$(NODE)/biome check --write
+
+# Copies the playground's libraries, at the versions in package.json, into the source.
+vendor:
+	npm install --ignore-scripts
+	node src/sayso/web/vendor/update.mjs
+
+$(NODE)/.installed: package.json package-lock.json
+	npm ci --ignore-scripts
+	@touch $@
 
 clean:
-	rm -rf $(VENV) $(VENV)-clients $(VENV)-fastchat build
+	rm -rf $(VENV) $(VENV)-clients $(VENV)-fastchat build node_modules
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sayso needs Python 3.11 or newer: make PYTHON=python3.11")'

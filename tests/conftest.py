@@ -1,10 +1,12 @@
+import threading
+
 import httpx2
 import pytest
 from hypothesis import settings
 from openai import OpenAI
 
 import sayso
-from sayso.loading.load import DEFAULT_MODEL, LoadSettings, load_model
+from sayso.loading.load import DEFAULT_MODEL, LoadSettings, Prepared, load_model
 from sayso.weights.locate import locate
 from tests.support import tiny
 from tests.support.hub import mock_hub
@@ -72,3 +74,11 @@ def client(url):
 def http(url):
     with httpx2.Client(base_url=url, timeout=120) as http:
         yield http
+
+
+@pytest.fixture
+def may_load(monkeypatch):
+    """No weights are read until it is set."""
+    event, start = threading.Event(), Prepared.start
+    monkeypatch.setattr(Prepared, "start", lambda *given: event.wait(60) and start(*given))
+    return event

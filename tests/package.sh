@@ -23,7 +23,7 @@ import sys, httpx2
 url = sys.argv[1]
 body = {"prompt": "January, February, March, April,", "max_tokens": 1, "temperature": 0}
 assert httpx2.post(f"{url}/completions", json=body).json()["choices"][0]["text"] == " May"
-for page in ("", "web/main.js", "docs"):
+for page in ("", "web/main.js", "web/vendor/marked.js", "docs"):
     httpx2.get(url.removesuffix("v1") + page).raise_for_status()
 print("Python", sys.version.split()[0], "serves")
 PYTHON

@@ -6,6 +6,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser.driving import configure
+
 OFFLINE = [
     "--disable-quic",
     "--no-first-run",
@@ -37,7 +39,9 @@ def visit(browser):
         page = contexts[-1].new_page()
         page.on("pageerror", problems.append)
         page.on("request", lambda r: r.url.startswith(f"{url}/") or problems.append(r.url))
+        page.on("console", lambda m: "Content Security" in m.text and problems.append(m.text))
         page.goto(url)
+        expect(page.locator("body")).to_have_js_property("inert", False)
         return page
 
     yield visit
@@ -50,6 +54,11 @@ def visit(browser):
 def page(visit, url):
     page = visit(url)
     expect(page.locator("#model option")).to_have_count(1)
-    page.fill("[name=temperature]", "0")
-    page.fill("[name=max_tokens]", "12")
+    configure(page, temperature=0, max_tokens=12)
+    return page
+
+
+@pytest.fixture
+def token_page(page):
+    page.get_by_label("Tokens", exact=True).check()
     return page

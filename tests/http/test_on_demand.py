@@ -92,14 +92,6 @@ def later():
         yield threads.submit
 
 
-@pytest.fixture
-def may_load(monkeypatch):
-    """No weights are read until it is set."""
-    event, start = threading.Event(), load.Prepared.start
-    monkeypatch.setattr(load.Prepared, "start", lambda *given: event.wait(60) and start(*given))
-    return event
-
-
 def test_a_folder_is_listed_and_described_without_a_load(serve, folder, original):
     families.write_folder(folder / "tensors", "qwen3")
     for name in ("vision/m-Q8_0.gguf", "vision/mmproj-F16.gguf", "o/r/x.gguf", "o/r/y.gguf"):

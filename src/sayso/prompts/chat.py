@@ -164,6 +164,7 @@ class ChatPrompts:
                 "This model has no chat template: use completions, or give one with "
                 "--chat-template FILE.",
                 "messages",
+                code="no_chat_template",
             )
         template = self._templates[name]
         settings = template.reasoning.settle(conversation, self._defaults)

@@ -12,6 +12,7 @@ _MEDIA_TYPES = {
     ".css": "text/css",
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
+    ".txt": "text/plain",
 }
 _HEADERS = {
     "content-security-policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -22,8 +23,9 @@ _HEADERS = {
 
 def routes() -> list[Route]:
     documents = {
-        file.name: Document(file.read_bytes(), media_type, _HEADERS)
-        for file in (files("sayso") / "web").iterdir()
+        folder + file.name: Document(file.read_bytes(), media_type, _HEADERS)
+        for folder in ("", "vendor/")
+        for file in (files("sayso") / "web" / folder).iterdir()
         if (media_type := _MEDIA_TYPES.get(PurePath(file.name).suffix))
     }
 
@@ -35,5 +37,6 @@ def routes() -> list[Route]:
         return documents[name]
 
     return [
-        Route("GET", path, show, error=error_body, is_public=True) for path in ("/", "/web/{name}")
+        Route("GET", path, show, error=error_body, is_public=True)
+        for path in ("/", "/web/{name:path}")
     ]

@@ -1,56 +1,76 @@
-// The logit_bias editor. A bias is on tokens, so each row shows what its word becomes.
+// Words to ban or favour. A ban is on the text. Any other bias is on tokens, so its row shows what the word becomes.
+/** @import { Head, Piece } from "./types.ts" */
+/** @import { Session } from "./session.js" */
 
-import { byId, element, visible } from "./dom.js";
-import { ask } from "./server.js";
+import { button, byId, element, visible } from "./dom.js";
+import { modelFor, statusOf } from "./models.js";
+import { isBan, spellings } from "./request.js";
 
-const rows = new Set();
+/** @type {Session | undefined} */
+let shown;
+/** The id of the model whose tokens are shown. @type {string | undefined} */
+let tokenizer;
+/** @type {WeakMap<Element, () => unknown>} */
+const explainers = new WeakMap();
 
-/** The word as it is in a sentence and at the start of a line, each as a list of tokens. */
-async function spellings(word) {
-  if (!word.trim()) return [];
-  const tokenize = (content) => ask("tokenize", { model: byId("model").value, content, with_pieces: true });
-  const replies = await Promise.all([` ${word.trim()}`, word.trim()].map(tokenize));
-  // A bias on a lone space would act on every other word as well.
-  return replies.map((reply) => reply.tokens).filter(([first]) => first && String(first.piece).trim());
-}
-
+/** @param {Piece} token @param {number} place */
 function chip({ id, piece }, place) {
   const title = place ? "Not biased: only a word's first token is" : "Biased";
   return element("span", { className: place ? "spared" : "", title }, `${visible(piece)} ${id}`);
 }
 
-function addRow() {
-  const word = element("input", { ariaLabel: "Word", placeholder: "word" });
-  const amount = element("input", { ariaLabel: "Bias", type: "number", step: "any", value: -100, required: true });
-  const remove = element("button", { type: "button", ariaLabel: "Remove" }, "×");
-  const pieces = element("p", { className: "pieces" });
-  const shown = element("div", { className: "bias" }, word, amount, remove, pieces);
-  const row = { word, amount };
+/** @param {Head["biases"][number]} bias */
+async function effectOf({ word, amount }) {
+  if (!word.trim()) return [];
+  if (isBan(amount)) return ["Banned in any case, and inside longer words."];
+  // Asking for them would load the model, perhaps in place of one that is in use.
+  if (!tokenizer) return ["Its tokens are shown once the model is loaded."];
+  return (await spellings(tokenizer, word)).flatMap((tokens) => [...tokens.map(chip), "\n"]);
+}
 
-  word.addEventListener("input", async () => {
-    const typed = word.value;
-    const parts = await spellings(typed).then(
-      (found) => found.flatMap((tokens) => [...tokens.map(chip), "\n"]),
-      (error) => [error.message],
-    );
-    if (typed === word.value) pieces.replaceChildren(...parts);
-  });
-  remove.addEventListener("click", () => {
-    rows.delete(row);
-    shown.remove();
+/** @param {Session} session @param {Head["biases"][number]} bias */
+function addRow(session, bias) {
+  const { conversation } = session;
+  const word = element("input", { ariaLabel: "Word", placeholder: "word", value: bias.word });
+  const amount = element("input", { ariaLabel: "Bias", value: bias.amount });
+  const effect = element("p", { className: "pieces" });
+  const remove = () => {
+    conversation.biases.splice(conversation.biases.indexOf(bias), 1);
+    session.save();
+    row.remove();
     byId("add-bias").focus();
-  });
-  rows.add(row);
-  byId("biases").append(shown);
-  word.focus();
+  };
+  const explain = async () => {
+    const typed = { ...bias };
+    const parts = await effectOf(typed).catch((error) => [error.message]);
+    if (typed.word === bias.word && typed.amount === bias.amount) effect.replaceChildren(...parts);
+  };
+  const row = element("div", { className: "bias" }, word, amount, button("×", remove, { ariaLabel: "Remove" }), effect);
+  row.oninput = () => {
+    Object.assign(bias, { word: word.value, amount: amount.value });
+    session.save();
+    explain();
+  };
+  byId("biases").append(row);
+  explainers.set(row, explain);
+  explain();
+  return word;
 }
 
-export async function biasByToken() {
-  const bias = {};
-  for (const { word, amount } of rows) {
-    for (const [first] of await spellings(word.value)) bias[first.id] = amount.valueAsNumber;
+/** @param {Session} session */
+export function showBiases(session) {
+  const [model, before] = [modelFor(session.conversation), tokenizer];
+  tokenizer = statusOf(model) === "loaded" ? model?.id : undefined;
+  if (session === shown) {
+    if (tokenizer !== before) for (const row of byId("biases").children) explainers.get(row)?.();
+    return;
   }
-  return bias;
+  shown = session;
+  byId("biases").replaceChildren();
+  for (const bias of session.conversation.biases) addRow(session, bias);
+  byId("add-bias").onclick = () => {
+    const bias = { word: "", amount: "-100" };
+    session.conversation.biases.push(bias);
+    addRow(session, bias).focus();
+  };
 }
-
-byId("add-bias").addEventListener("click", addRow);

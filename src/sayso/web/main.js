@@ -1,140 +1,167 @@
-// The transcript, and the controls that act on it.
+// Which conversation is open, and the controls of the header.
+/** @import { Conversation, Head } from "./types.ts" */
 
-import { byId, element } from "./dom.js";
-import { generate } from "./generate.js";
-import { clearNotices, explain } from "./notices.js";
-import { Reply } from "./reply.js";
+import { explainError } from "./advice.js";
+import { newConversation } from "./conversation.js";
+import { byId, controlById, element, keepingFocus } from "./dom.js";
+import { Library, titleOf } from "./library.js";
+import { catalog, modelFor, models, readyModel, refreshModels, statusOf, unload } from "./models.js";
+import { uncover } from "./panels.js";
 import { ask } from "./server.js";
-import { form, inputs, suggest } from "./settings.js";
+import { Session } from "./session.js";
+import { showSettings } from "./settings.js";
+import * as store from "./store.js";
+import { showGrowth, showTranscript } from "./transcript.js";
 
-const input = byId("input");
-const turns = { chat: [], completion: [] }; // each is { question, reply, elements }
-let running = null;
-let endToken = null;
+/** Those whose replies go on while another conversation is open. @type {Map<string, Session>} */
+const inBackground = new Map();
+/** @type {Session} */
+let session;
+const library = new Library(() => session, open);
 
-const mode = () => document.querySelector("[name=mode]:checked").value;
-const current = () => turns[mode()];
+function showHeader() {
+  const { conversation } = session;
+  const model = modelFor(conversation);
+  const labels = models.map((each) => (statusOf(each) === "loaded" ? each.id : `${each.id} (${statusOf(each)})`));
+  const select = controlById("model");
+  // Replacing the options would close the list while it is being read.
+  if (select.textContent !== labels.join("")) {
+    select.replaceChildren(...models.map(({ id }, index) => element("option", { value: id }, labels[index])));
+  }
+  select.value = model?.id ?? "";
+  select.hidden = !model;
+  const isLoaded = statusOf(model) === "loaded";
+  byId("load").hidden = statusOf(model) === "loading" || (isLoaded && models.length < 2);
+  byId("load").textContent = isLoaded ? "Unload" : "Load";
+  controlById(conversation.mode).checked = true;
+  document.title = conversation.title ? `${titleOf(conversation)} · sayso` : "sayso";
+}
 
 function render() {
-  const isChat = mode() === "chat";
-  byId("transcript").replaceChildren(...current().flatMap((turn) => turn.elements));
-  byId("transcript").scrollTop = byId("transcript").scrollHeight;
-  byId("system-row").hidden = !isChat;
-  byId("send").textContent = isChat ? "Send" : "Complete";
-  input.placeholder = isChat ? "A message. Enter sends it." : "A text to continue. Ctrl+Enter sends it.";
-  showState();
+  keepingFocus(() => {
+    showHeader();
+    showSettings(session);
+    showTranscript(session);
+  });
 }
 
-function showState() {
-  for (const id of ["send", "clear", "modes"]) byId(id).disabled = Boolean(running);
-  byId("stop").disabled = !running;
-  byId("regenerate").disabled = Boolean(running) || !current().length;
-  byId("transcript").ariaBusy = String(Boolean(running));
+/** @param {Conversation} conversation */
+function newSession(conversation) {
+  const made = new Session(conversation);
+  made.addEventListener("text", () => made === session && showGrowth());
+  made.addEventListener("saved", () => library.show());
+  made.addEventListener("change", () => made === session && render());
+  return made;
 }
 
-function messages() {
-  const system = inputs.system.value.trim() ? [{ role: "system", content: inputs.system.value }] : [];
-  const said = turns.chat.flatMap(({ question, reply }) => [
-    { role: "user", content: question },
-    { role: "assistant", content: reply.text },
-  ]);
-  return [...system, ...said.slice(0, -1)];
-}
-
-async function resume() {
-  if (running || !form.reportValidity()) return;
-  const controller = new AbortController();
-  const controls = { signal: controller.signal, retry: regenerate, resume };
-  running = { controller, done: generate(current().at(-1).reply, mode() === "chat" && messages(), controls) };
+/** @param {Session} next */
+function show(next) {
+  if (session?.running) inBackground.set(session.conversation.id, session);
+  inBackground.delete(next.conversation.id);
+  session = next;
+  sessionStorage["sayso-open"] = session.conversation.id;
   render();
-  await running.done;
-  running = null;
-  showState();
+  library.show();
 }
 
-async function stop() {
-  running?.controller.abort();
-  await running?.done;
+/** A conversation, or else the latest, or else a new one. @param {string} [id] */
+async function open(id) {
+  const wanted = (id && (await store.load(id))) || (await store.load((await store.list())[0]?.id ?? ""));
+  if (session?.running && wanted?.id === session.conversation.id) return;
+  if (wanted) show(inBackground.get(wanted.id) ?? newSession(wanted));
+  else show(newSession(newConversation("chat", session?.conversation)));
 }
 
-async function branch(turn, index, token) {
-  await stop();
-  // A healed token begins inside the prompt, and so does its replacement.
-  const { name, text } = turn.reply.tokens[index];
-  turn.reply.cut(index, index === 0 && text && name.endsWith(text) ? name.length - text.length : 0);
-  current().length = current().indexOf(turn) + 1;
-  input.focus();
-  if (token.name === endToken) return reset();
-  turn.reply.add(token);
-  await resume();
+/** @param {Head["mode"]} mode */
+function begin(mode) {
+  const { conversation } = session;
+  if (conversation.turns.length || session.running) return show(newSession(newConversation(mode, conversation)));
+  conversation.mode = mode;
+  session.save();
+  session.tell([]);
 }
 
-function begin(question) {
-  const isChat = mode() === "chat";
-  const turn = { question, reply: new Reply(isChat ? "" : question, (index, token) => branch(turn, index, token)) };
-  turn.elements = [...(isChat ? [element("p", { className: "turn user" }, question)] : []), turn.reply.element];
-  if (!isChat) current().length = 0;
-  current().push(turn);
-  resume();
-}
-
-function regenerate() {
-  if (!running && form.reportValidity()) begin(current().pop().question);
-}
-
-function reset() {
-  clearNotices();
-  byId("report").hidden = true;
-  render();
-}
-
-async function listModels() {
+/** @param {() => Promise<unknown>} work */
+async function attempt(work) {
   try {
-    const [{ data }, tokenizer] = await Promise.all([ask("v1/models"), ask("tokenizer_info")]);
-    byId("model").replaceChildren(...data.map(({ id }) => new Option(id)));
-    byId("model").onchange = () => suggest(data[byId("model").selectedIndex]);
-    suggest(data[0]);
-    endToken = tokenizer.eos_token;
-    if (!tokenizer.chat_template && data.length === 1) document.querySelector("[value=completion]").click();
+    await work();
   } catch (error) {
-    explain(error, { isError: true });
+    session.tell([explainError(error, () => attempt(work))]);
   }
 }
 
-byId("composer").addEventListener("submit", (event) => {
-  event.preventDefault();
-  if (running || !form.reportValidity() || (mode() === "chat" && !input.value.trim())) return;
-  begin(input.value);
-  if (mode() === "chat") input.value = "";
-  input.focus();
+async function connect() {
+  await refreshModels();
+  if (!models.length) session.tell([{ message: "The server has no models yet. Put one in its --models-dir." }]);
+  if (statusOf(modelFor(session.conversation)) === "loading") await readyModel(session.conversation);
+  const { turns, draft } = session.conversation;
+  if (turns.length || draft || models.length !== 1 || statusOf(models[0]) !== "loaded") return;
+  if (!(await ask("tokenizer_info")).chat_template) begin("completion");
+}
+
+/** @param {string} theme */
+function setTheme(theme) {
+  document.documentElement.style.colorScheme = theme;
+  localStorage["sayso-theme"] = theme;
+}
+
+byId("new").addEventListener("click", () => {
+  uncover();
+  const { conversation } = session;
+  if (conversation.draft) show(newSession(newConversation(conversation.mode, conversation)));
+  else begin(conversation.mode);
+  byId("input").focus();
 });
-input.addEventListener("keydown", (event) => {
-  const sends = event.ctrlKey || event.metaKey || (mode() === "chat" && !event.shiftKey);
-  if (event.key !== "Enter" || event.isComposing || !sends) return;
-  event.preventDefault();
-  byId("composer").requestSubmit();
+byId("modes").addEventListener("change", () => begin(controlById("chat").checked ? "chat" : "completion"));
+byId("model").addEventListener("change", () => {
+  session.set("model", controlById("model").value);
+  session.tell([]);
+  attempt(() => readyModel(session.conversation));
+});
+// Files come and go, and so do idle models. If the server has gone too, the next request says so.
+byId("model").addEventListener("focus", () => refreshModels().catch(() => {}));
+byId("load").addEventListener("click", () => {
+  const model = modelFor(session.conversation);
+  if (!model) return;
+  session.set("model", model.id);
+  session.tell([]);
+  attempt(() => (statusOf(model) === "loaded" ? unload(model) : readyModel(session.conversation)));
+});
+byId("as-tokens").addEventListener("change", () => {
+  localStorage["sayso-tokens"] = controlById("as-tokens").checked;
+  render();
+});
+byId("theme").addEventListener("change", () => setTheme(controlById("theme").value));
+byId("key").addEventListener("change", () => {
+  sessionStorage.key_for_sayso = controlById("key").value;
+  session.tell([]);
+  attempt(connect);
 });
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape" && !byId("alternatives").matches(":popover-open")) stop();
+  if (event.key !== "Escape" || event.defaultPrevented || byId("alternatives").matches(":popover-open")) return;
+  if (!uncover()) session.stop();
 });
-byId("stop").addEventListener("click", stop);
-byId("regenerate").addEventListener("click", regenerate);
-byId("modes").addEventListener("change", reset);
-byId("clear").addEventListener("click", () => {
-  current().length = 0;
-  reset();
+addEventListener("beforeunload", () => {
+  for (const each of [session, ...inBackground.values()]) each.saveProgress();
 });
-byId("theme").addEventListener("click", () => {
-  const { style } = document.documentElement;
-  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = isDark ? "light" : "dark";
-});
-inputs.key.addEventListener("change", () => {
-  sessionStorage.key_for_sayso = inputs.key.value;
-  clearNotices();
-  listModels();
+catalog.addEventListener("change", render);
+store.onChangeElsewhere((id) => {
+  if (!inBackground.get(id)?.running) inBackground.delete(id);
+  return id === session.conversation.id ? open(id) : library.show();
 });
 
-inputs.key.value = sessionStorage.key_for_sayso ?? "";
-render();
-listModels();
+controlById("key").value = sessionStorage.key_for_sayso ?? "";
+controlById("as-tokens").checked = localStorage["sayso-tokens"] === "true";
+controlById("theme").value = localStorage["sayso-theme"] ?? "";
+setTheme(controlById("theme").value);
+try {
+  await open(sessionStorage["sayso-open"]);
+} catch (error) {
+  const unstored = newSession(newConversation("chat"));
+  show(unstored);
+  const message = `The stored conversations cannot be opened (${error}). They are untouched, but new ones will not be kept.`;
+  unstored.tell([{ message, isError: true }]);
+}
+document.body.inert = false;
+if (!matchMedia("(pointer: coarse)").matches) byId("input").focus();
+attempt(connect);

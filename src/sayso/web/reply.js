@@ -1,93 +1,115 @@
-// A reply on the page: tokens coloured by probability, each with a menu of its alternatives.
+// A reply's text and tokens: growing them from a stream, and cutting them at a token.
+/** @import { Alternative, ChatLogprob, Chunk, CompletionLogprobs, ReplyTurn, ServerReport, Token } from "./types.ts" */
 
-import { byId, element, visible } from "./dom.js";
-import { isPartOfCharacter } from "./tokens.js";
+import { newReply } from "./conversation.js";
 
-const menu = byId("alternatives");
+const KEPT_PROMPT_TOKENS = 4000;
 
-function percent(logprob) {
-  const share = 100 * Math.exp(logprob);
-  return share < 0.1 ? "<0.1%" : `${share.toFixed(1)}%`;
+/** @param {ChatLogprob[]} entries @param {TextDecoder} decoder @returns {Token[]} */
+const chatTokens = (entries, decoder) =>
+  entries.map((entry) => ({
+    name: entry.token,
+    text: decoder.decode(Uint8Array.from(entry.bytes), { stream: true }),
+    logprob: entry.logprob,
+    alternatives: entry.top_logprobs.map(({ token, logprob }) => ({ name: token, logprob })),
+  }));
+
+/** @param {CompletionLogprobs} logprobs @param {string} text @returns {Token[]} */
+function completionTokens(logprobs, text) {
+  const characters = [...text]; // offsets count code points
+  const starts = logprobs.text_offset.map((offset) => offset - logprobs.text_offset[0]);
+  return logprobs.tokens.map((name, index) => ({
+    name,
+    text: characters.slice(starts[index], starts[index + 1]).join(""),
+    logprob: logprobs.token_logprobs[index],
+    alternatives: Object.entries(logprobs.top_logprobs[index])
+      .map(([other, logprob]) => ({ name: other, logprob }))
+      .sort((a, b) => b.logprob - a.logprob),
+  }));
 }
 
-function moveFocus(event, items, back, forth) {
-  const at = items.indexOf(event.target);
-  const place = { [back]: at - 1, [forth]: at + 1, Home: 0, End: items.length - 1 }[event.key];
-  if (place === undefined) return;
-  event.preventDefault();
-  items[place]?.focus();
+/** A function that adds each chunk of one stream to `turn`. @param {ReplyTurn} turn */
+export function growing(turn) {
+  const { reply } = turn;
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  /** @type {number[] | undefined} */ let promptIds;
+  /** @type {ServerReport | undefined} */ let report;
+
+  return (/** @type {Chunk} */ chunk) => {
+    for (const { text = "", delta, logprobs, prompt_token_ids } of chunk.choices) {
+      promptIds ??= prompt_token_ids;
+      turn.text += delta?.content ?? text;
+      reply.reasoning += delta?.reasoning_content ?? "";
+      for (const { index, id = "", function: part } of delta?.tool_calls ?? []) {
+        reply.calls[index] ??= { id, name: part.name ?? "", arguments: "" };
+        reply.calls[index].arguments += part.arguments;
+      }
+      if (!logprobs) continue;
+      reply.tokens.push(
+        ...("content" in logprobs ? chatTokens(logprobs.content, decoder) : completionTokens(logprobs, text)),
+      );
+    }
+    report ??= chunk.sayso;
+    if (report && chunk.usage) {
+      const generated = chunk.usage.completion_tokens;
+      reply.report = { ...report, generated, promptIds: promptIds?.slice(-KEPT_PROMPT_TOKENS) ?? [] };
+    }
+  };
 }
 
-export class Reply {
-  tokens = [];
-  #spans = [];
+/** @param {Token[]} tokens */
+const joined = (tokens) => tokens.map((token) => token.text).join("");
 
-  /** `given` is the prompt of a completion. `onPick` gets a token's index and its replacement. */
-  constructor(given, onPick) {
-    this.given = given;
-    this.onPick = onPick;
-    this.element = element("p", { className: "turn assistant" }, element("span", { className: "given" }, given));
-    this.element.addEventListener("keydown", (event) => {
-      moveFocus(event, this.#spans.filter((span) => span.textContent), "ArrowLeft", "ArrowRight");
-      if (event.key !== "Enter" && event.key !== " ") return;
-      event.preventDefault();
-      event.target.click();
-    });
-  }
+/** Where the answer begins in the text of the tokens, which has any reasoning first. @param {ReplyTurn} turn */
+function answerStart({ text, reply }) {
+  const written = joined(reply.tokens);
+  return reply.reasoning ? written.lastIndexOf(text) : written.indexOf(text);
+}
 
-  get text() {
-    return this.tokens.map((token) => token.text).join("");
-  }
+/** The answer up to a token, or undefined if that token is not in the answer.
+ * @param {ReplyTurn} turn @param {number} index */
+export function answerBefore(turn, index) {
+  const start = answerStart(turn);
+  const length = joined(turn.reply.tokens.slice(0, index)).length - start;
+  return start >= 0 && length >= 0 && length < turn.text.length ? turn.text.slice(0, length) : undefined;
+}
 
-  add(token) {
-    const index = this.tokens.push(token) - 1;
-    const properties = { className: "token", title: percent(token.logprob), role: "button", ariaHasPopup: "menu" };
-    const span = element("span", properties, token.text);
-    // Tab reaches a reply once, and the arrow keys move within it.
-    span.tabIndex = token.text && this.text === token.text ? 0 : -1;
-    span.classList.toggle("picked", Boolean(token.isPicked));
-    span.style.setProperty("--share", `${Math.min(100, -22 * token.logprob)}%`);
-    span.addEventListener("click", () => this.#offer(index));
-    this.#spans.push(span);
-    this.element.append(span);
-  }
-
-  /** Forget the tokens from `index` on, and `overlap` characters of the prompt that they healed. */
-  cut(index, overlap) {
-    this.tokens.length = index;
-    for (const span of this.#spans.splice(index)) span.remove();
-    this.given = this.given.slice(0, this.given.length - overlap);
-    this.element.firstChild.textContent = this.given;
-  }
-
-  #offer(index) {
-    const token = this.tokens[index];
-    const isListed = token.alternatives.some(({ name }) => name === token.name);
-    const items = [...token.alternatives, ...(isListed ? [] : [token])].map((other) => {
-      const properties = {
-        role: "menuitem",
-        className: other.name === token.name ? "drawn" : "",
-        disabled: isPartOfCharacter(other) || isPartOfCharacter(token),
-      };
-      const cells = [visible(other.name), percent(other.logprob)].map((text) => element("span", {}, text));
-      const item = element("button", properties, ...cells);
-      item.style.setProperty("--share", `${100 * Math.exp(other.logprob)}%`);
-      item.addEventListener("click", () => {
-        menu.hidePopover();
-        this.onPick(index, { ...other, text: other.name, alternatives: token.alternatives, isPicked: true });
-      });
-      return item;
-    });
-    menu.replaceChildren(...items);
-    menu.showPopover();
-    const { left, top, bottom } = this.#spans[index].getBoundingClientRect();
-    const fitsBelow = bottom + menu.offsetHeight + 8 < innerHeight;
-    menu.style.left = `${Math.max(4, Math.min(left, innerWidth - menu.offsetWidth - 4))}px`;
-    menu.style.top = `${fitsBelow ? bottom + 4 : Math.max(4, top - menu.offsetHeight - 4)}px`;
-    items[0].focus();
+/** Forgets the tokens after the answer, such as half a character, before more are added. @param {ReplyTurn} turn */
+export function trimToAnswer(turn) {
+  const { tokens } = turn.reply;
+  let excess = joined(tokens).length - answerStart(turn) - turn.text.length;
+  for (let last = tokens.at(-1); last && (excess > 0 || !last.text); last = tokens.at(-1)) {
+    const cut = Math.min(excess, last.text.length);
+    last.text = last.text.slice(0, last.text.length - cut);
+    excess -= cut;
+    if (!last.text) tokens.pop();
   }
 }
 
-menu.addEventListener("keydown", (event) => {
-  moveFocus(event, [...menu.querySelectorAll(":enabled")], "ArrowUp", "ArrowDown");
-});
+/** A sibling of `turn` that has `other` in place of a token, or ends before that token.
+ * @param {ReplyTurn} turn @param {number} index @param {Alternative | null} other */
+export function branchAt(turn, index, other) {
+  const { given, reasoning, tokens } = turn.reply;
+  const { name, text, alternatives } = tokens[index];
+  // A healed token begins inside the prompt, and so does its replacement.
+  const overlap = other && index === 0 && text && name.endsWith(text) ? name.length - text.length : 0;
+  const picked = other ? [{ ...other, text: other.name, alternatives, isPicked: true }] : [];
+  return newReply(
+    turn.parent,
+    {
+      given: given.slice(0, given.length - overlap),
+      reasoning,
+      tokens: [...structuredClone(tokens.slice(0, index)), ...picked],
+    },
+    answerBefore(turn, index) + joined(picked),
+  );
+}
+
+/** A sibling of `turn` with the user's own words. @param {ReplyTurn} turn @param {string} text */
+export function rewritten({ parent, reply }, text) {
+  const tokens = [{ name: text, text, logprob: 0, alternatives: [] }];
+  return newReply(parent, { state: "edited", given: reply.given, reasoning: reply.reasoning, tokens }, text);
+}
+
+/** @param {Alternative} token */
+export const isPartOfCharacter = ({ name }) => name.startsWith("bytes:\\x");
