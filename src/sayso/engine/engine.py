@@ -180,7 +180,7 @@ class Engine:
         self.speculator.time(work, now - began)
         known = [min(item.end, len(item.sequence.tokens)) for item in work]
         sample(self._processor, self._absorb(work, outputs))
-        extended = []
+        unfinished = []
         for (task, feed, end), length in zip(work, known, strict=True):
             # Rows that were computed from a wrong draft are forgotten.
             self.runtime.commit(feed.cache, min(end, max(length, len(task.tokens) - 1)))
@@ -194,15 +194,14 @@ class Engine:
                     task.extended_at = now if task.generated else None
                 if task.behind < 1:  # it went back or chose nothing, and resumes from the cache
                     self._scheduler.preempt(task)
-                else:
-                    extended.append(task)
+                unfinished.append(task)
         for job in jobs:
             if job.outcome.done():
                 self._forget(job)
         wake_readers(jobs)
-        extended = [task for task in extended if task.cache]
-        self.speculator.draft(extended, len(work))
-        for task in extended:
+        unfinished = [task for task in unfinished if task.job in self._jobs]
+        self.speculator.draft([task for task in unfinished if task.cache], len(work))
+        for task in unfinished:
             if task.constraint and task.constraint.would_stall:
                 task.constraint.work_ahead(self._wake)
 
