@@ -14,7 +14,7 @@ serve: $(VENV)/.built
 	$(BIN)/sayso serve $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 # Real client libraries against a real server. SAYSO_PYTHON runs the server instead of .venv.
 test-clients: $(VENV)-clients/.installed $(VENV)-fastchat/.installed $(if $(SAYSO_PYTHON),,$(VENV)/.built)
