@@ -161,7 +161,7 @@ def test_doing_less_than_asked_earns_nothing(call: Call, payload: bytes, complai
 def test_every_slot_of_the_peer_gets_the_whole_context() -> None:
     server = servers.llama_server(Path("llama-server"), Path("m.gguf"), 2, 1024, "-np 16 -kvu")
 
-    assert server.command[-2:] == ("-c", "16384")
+    assert server.command[server.command.index("-c") + 1] == "16384"
 
 
 def test_the_ratio_pairs_each_round_with_its_twin() -> None:

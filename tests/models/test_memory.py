@@ -21,21 +21,27 @@ def needed(folder, context):
     return inspect_model(folder, LoadSettings(context_size=context, threads=1)).needs.kv_bytes
 
 
+def token_bytes(heads, values):
+    """A value takes 16 bits, and each KV head of each layer has two scales."""
+    return heads * (2 * values + 8)
+
+
 @pytest.mark.parametrize(
-    ("name", "values", "heads"),
+    ("name", "growth"),
     [
-        ("glm4-moe-lite", 3 * (512 + 64), 3),  # one latent row in each layer
-        ("deepseek-v3", 3 * (160 + 32), 3),
-        ("gpt-oss", 2 * 2 * 64, 2),  # the layer without a window
-        ("gemma4-shared", 2 * 2 * 128, 2),  # of two such layers, one reads the other's keys
-        ("mistral-window", 0, 0),
+        ("glm4-moe-lite", token_bytes(3, 512 + 64)),  # one latent row in each layer
+        ("deepseek-v3", token_bytes(3, 160 + 32)),
+        ("gpt-oss", token_bytes(2, 2 * 64)),  # the layer without a window
+        # Two layers share two heads of 128, in a block that is rounded up to hold four windowed
+        # heads of 64.
+        ("gemma4-shared", token_bytes(4, 2 * 64)),
+        ("mistral-window", 0),
     ],
 )
-def test_only_what_must_be_kept_grows_with_the_context(tmp_path, name, values, heads):
+def test_only_what_must_be_kept_grows_with_the_context(tmp_path, name, growth):
     folder = lengthened(tmp_path, name)
 
-    # A value takes 16 bits, and each KV head of each layer has two scales.
-    assert needed(folder, 64_000) - needed(folder, 32_000) == 32_000 * (2 * values + 8 * heads)
+    assert needed(folder, 64_000) - needed(folder, 32_000) == 32_000 * growth
 
 
 def test_a_long_context_runs_in_the_memory_of_its_window(tmp_path):

@@ -46,7 +46,7 @@ class EmbeddingFields(Fields):
         for index, text in enumerate(texts):
             if not text:
                 name = f"input[{index}]" if len(texts) > 1 else "input"
-                raise RequestError(f"{name} cannot be empty.", name)
+                raise RequestError(f"{name} cannot be empty.", "input")
         if (self.dimensions or 0) > model.width:
             raise RequestError(f"dimensions is more than this model's {model.width}.", "dimensions")
         request = Request(
