@@ -1,5 +1,6 @@
 """Who may talk to the server: by key, and by the page that a browser says is behind it."""
 
+import hashlib
 import hmac
 from collections.abc import Sequence
 from ipaddress import ip_address
@@ -30,6 +31,11 @@ def check_key(headers: Headers, keys: Sequence[str]) -> int:
     problem = "The API key is wrong" if any(sent) else "This server needs an API key"
     message = f"{problem}: send it as `Authorization: Bearer KEY`."
     raise RequestError(message, code="invalid_api_key", status=401)
+
+
+def key_salt(key: str) -> str:
+    """Not its number: a cache on disk outlives the order of the keys."""
+    return hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 def is_local(host: str) -> bool:

@@ -22,7 +22,7 @@ from sayso.engine.run import Run
 from sayso.errors import EngineError, ModelError, RequestError, SaysoError
 from sayso.loading.loaded import LoadedModel
 from sayso.loading.pool import Hold
-from sayso.server.access import check_key
+from sayso.server.access import check_key, key_salt
 from sayso.server.bodies import parse_body, receive_body
 from sayso.server.journal import Journal
 from sayso.server.replies import is_large, json_response, large_json_response, refusal
@@ -192,7 +192,8 @@ class Exchange:
             body = self._route.body.read(values)
             # Reuse is counted to the token, so one key could otherwise spell out another's prompt.
             if self.tenant and "cache_salt" in body.places:
-                body.change("cache_salt", lambda salt: f"{self.tenant}:{salt}")
+                own = key_salt(self._shared.settings.api_keys[self.tenant - 1])
+                body.change("cache_salt", lambda salt: f"{own}:{salt}")
             return body
 
         is_slow = len(data) > _INLINE_BYTES or self.catalog.reads_defaults
