@@ -298,6 +298,15 @@ void bind_execution(nb::class_<Program>& program) {
             },
             Unlocked())
         .def("allocate", &Program::allocate)
+        .def(
+            "cache_memory",
+            [](Program& self) {
+                const Cache& cache = self.cache();
+                require(cache.size() > 0, "the cache has not been allocated");
+                return nb::ndarray<nb::numpy, uint8_t>(
+                    cache.block(0), {size_t(cache.size()), cache.layout().block_bytes});
+            },
+            nb::rv_policy::reference_internal)
         .def("select_logits", &Program::select_logits, Unlocked())
         .def("copy_blocks", &Program::copy_blocks, Unlocked())
         .def(

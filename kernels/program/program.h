@@ -98,6 +98,7 @@ class Program {
     size_t scratch_bytes(int max_rows);
     CacheLayout cache_layout() { return cache_.arrange(); }
     void allocate(int max_rows, int blocks);
+    const Cache& cache() const { return cache_; }
     void copy_blocks(const BlockList& sources, const BlockList& targets);
 
     // run.cpp

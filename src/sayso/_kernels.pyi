@@ -293,6 +293,9 @@ class Program:
         """Repack rows stored as in GGUF. Floats are quantized if the matrix is Q8_0."""
 
     def allocate(self, max_rows: int, blocks: int) -> None: ...
+    def cache_memory(self) -> NDArray[np.uint8]:
+        """The cache itself, with a row for each block. It keeps the program alive."""
+
     def copy_blocks(self, sources: Sequence[int], targets: Sequence[int]) -> None: ...
     def run(self, feeds: Sequence[Feed], logits: _Floats, states: _Floats) -> bool:
         """Rows of logits are padded to a multiple of 32.

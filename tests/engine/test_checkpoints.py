@@ -2,7 +2,6 @@
 
 import pytest
 
-from sayso.engine.scheduler import Scheduler
 from tests.support.ledger import END, LAYOUTS, Counter, Ledger, finish, step
 
 each_kind = pytest.mark.parametrize("kind", [kind for kind in LAYOUTS if kind != "pages"])
@@ -90,7 +89,7 @@ def test_a_window_that_holds_the_whole_prompt_is_reused_to_the_token():
 
 def test_a_windows_memory_stays_flat():
     runtime, most = Ledger(400, max_rows=16, kind="window"), 0
-    scheduler = Scheduler(runtime)
+    scheduler = runtime.scheduler()
     scheduler.add(Counter([5] * 300, 300))
     while not scheduler.is_idle:
         step(scheduler, runtime)

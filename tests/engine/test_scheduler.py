@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.engine.scheduler import Scheduler
 from tests.support.ledger import LAYOUTS, Counter, Ledger, finish, step
 
 bits = st.lists(st.integers(0, 1), min_size=1, max_size=22)
@@ -20,7 +19,7 @@ def test_any_mix_of_arrivals_and_cancellations_finishes_and_returns_every_block(
 ):
     blocks = LAYOUTS[kind].sequence_blocks(32, rows) + spare
     runtime = Ledger(blocks, rows, max_sequences=4, kind=kind)
-    scheduler, live = Scheduler(runtime), []
+    scheduler, live = runtime.scheduler(), []
     for action in plan:
         if isinstance(action, tuple):
             prompt, count, salt, guess = action
@@ -78,7 +77,7 @@ def test_the_youngest_is_preempted_when_memory_is_short():
 
 def test_a_long_prompt_holds_up_neither_a_stream_nor_a_short_prompt():
     runtime = Ledger(400)
-    scheduler = Scheduler(runtime)
+    scheduler = runtime.scheduler()
     stream, long, short = Counter([1], 99), Counter([2] * 1000), Counter([3] * 20)
     for sequence in (stream, long, short):
         scheduler.add(sequence)
@@ -90,7 +89,7 @@ def test_a_long_prompt_holds_up_neither_a_stream_nor_a_short_prompt():
 
 def test_a_request_with_many_prompts_leaves_slots_for_others():
     runtime = Ledger(100)
-    scheduler = Scheduler(runtime)
+    scheduler = runtime.scheduler()
     for n in range(50):
         scheduler.add(Counter([n], 20, owner="batch"))
     step(scheduler, runtime)

@@ -1,6 +1,11 @@
 """A runtime whose blocks hold tokens, and which checks that each row sees its own history."""
 
+from queue import SimpleQueue
+
+import numpy as np
+
 from sayso.cache.cache import PrefixCache
+from sayso.cache.disk.tier import DiskTier
 from sayso.cache.layout import Layout
 from sayso.engine.scheduler import Scheduler, Sequence
 from sayso.runtimes.protocol import Traits
@@ -18,10 +23,14 @@ LAYOUTS = {
 
 
 class Ledger:
-    def __init__(self, blocks, max_rows=64, max_sequences=8, kind="pages", reuses=True):
+    def __init__(
+        self, blocks, max_rows=64, max_sequences=8, kind="pages", reuses=True, folder=None
+    ):
         self.layout = LAYOUTS[kind]
-        self.cache = PrefixCache(self.layout, blocks, self.copy, max_rows, {END}, reuses)
-        self.blocks = [[None] * PAGE for _ in range(blocks)]
+        self.blocks = np.zeros((blocks, PAGE), np.int64)
+        disk = folder and DiskTier(folder, kind.encode(), self.layout, self.blocks.view(np.uint8))
+        self.cache = PrefixCache(self.layout, blocks, self.copy, max_rows, {END}, reuses, disk)
+        self.posted = SimpleQueue()
         self.rows = 0
         self.traits = Traits(
             context_size=100_000,
@@ -36,9 +45,12 @@ class Ledger:
     def free(self):
         return self.cache._pool.free
 
+    def scheduler(self):
+        return Scheduler(self, self.posted.put)
+
     def copy(self, sources, targets):
         for source, target in zip(sources, targets, strict=True):
-            self.blocks[target] = list(self.blocks[source])
+            self.blocks[target] = self.blocks[source]
 
     def step(self, feeds):
         assert 0 < sum(len(feed.tokens) for feed in feeds) <= self.traits.max_rows
@@ -69,15 +81,18 @@ class Ledger:
 
     def _write(self, blocks, slot, sequence, length):
         for part, block in enumerate(blocks):
-            self.blocks[block][slot] = part, sequence.salt, hash(tuple(sequence.tokens[:length]))
+            self.blocks[block, slot] = hash((part, sequence.salt, *sequence.tokens[:length]))
 
     def _check(self, blocks, slot, sequence, length):
-        history = hash(tuple(sequence.tokens[:length])) if blocks else None
         for part, block in enumerate(blocks):
-            assert self.blocks[block][slot] == (part, sequence.salt, history)
+            assert self.blocks[block, slot] == hash(
+                (part, sequence.salt, *sequence.tokens[:length])
+            )
 
 
 class Counter(Sequence):
+    is_stored = explains_misses = True
+
     def __init__(self, prompt, count=1, owner=None, salt="", guess=()):
         super().__init__(list(prompt), owner or object(), salt)
         self.goal = len(prompt) + count
@@ -87,10 +102,15 @@ class Counter(Sequence):
     def admitted(self, reused):
         self.reused.append(reused)
 
+    def compare(self, cached, reused):
+        self.neighbour = cached
+
 
 def step(scheduler, runtime):
     """The model says: the position modulo 2."""
-    work = scheduler.schedule()
+    while not (work := scheduler.schedule()):
+        assert scheduler.awaits_others
+        runtime.posted.get(timeout=30)()
     runtime.step([item.feed for item in work])
     for sequence, feed, end in work:
         for drafted in [*sequence.draft, None][: feed.outputs]:
@@ -106,7 +126,7 @@ def step(scheduler, runtime):
 
 
 def finish(runtime, *sequences):
-    scheduler = Scheduler(runtime)
+    scheduler = runtime.scheduler()
     for sequence in sequences:
         scheduler.add(sequence)
     while not scheduler.is_idle:

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from sayso.cache.blocks import BlockPool
 from sayso.cache.layout import Layout
-from sayso.cache.prefixes import PrefixIndex, common_prefix
-from sayso.cache.sequence import Blocks, SequenceCache
+from sayso.cache.prefixes import Neighbour, PrefixIndex, common_prefix
+from sayso.cache.sequence import Blocks, Kept, SequenceCache
 
 _WORTH_KEEPING = 8  # tokens since the checkpoint before
 _SHORTEST_INTERVAL = 1024
@@ -57,6 +57,14 @@ class Checkpoints:
         source, length = self._source(tuple(tokens), salt)
         return length, source.blocks.upto(length, self._layout) if source else Blocks()
 
+    def neighbour(self, tokens: Sequence[int], salt: str) -> Neighbour:
+        index = self._index(salt)
+        shared = index.closest(tuple(tokens))[1]
+        if not (choices := index.going_on_from(tuple(tokens[:shared]))):
+            return Neighbour(shared)
+        latest = max(choices, key=lambda each: (each.used_at, len(each.tokens)))
+        return Neighbour(shared, latest.tokens[shared:])
+
     def expect(self, tokens: Sequence[int], salt: str, is_scored: bool) -> None:
         waiting = list(tokens)
         for sequence, progress in self._open.items():
@@ -100,13 +108,14 @@ class Checkpoints:
                 progress.taking[at] = self._pool.take(self._layout.state_blocks)
         return [(at - start, progress.taking[at]) for at in due if progress.taking.get(at)]
 
-    def record(self, sequence: SequenceCache) -> None:
-        progress = self._open[sequence]
+    def record(self, sequence: SequenceCache) -> Kept:
+        progress, kept = self._open[sequence], []
         for at, state in sorted(progress.taking.items()):
-            self._keep(sequence, at, state, progress.marks[at])
+            kept.append((at, self._keep(sequence, at, state, progress.marks[at])))
             self._pool.release(state)
             progress.last = at
         progress.taking.clear()
+        return kept
 
     def discard(self, sequence: SequenceCache) -> None:
         progress = self._open[sequence]
@@ -115,9 +124,10 @@ class Checkpoints:
         progress.taking.clear()
         progress.is_sound = not sequence.blocks.state
 
-    def end(self, sequence: SequenceCache) -> None:
-        if self._open.pop(sequence).is_sound and sequence.length:
-            self._keep(sequence, sequence.length, sequence.blocks.state, _USUAL)
+    def end(self, sequence: SequenceCache) -> Kept:
+        if not self._open.pop(sequence).is_sound or not (length := sequence.length):
+            return []
+        return [(length, self._keep(sequence, length, sequence.blocks.state, _USUAL))]
 
     def evict(self) -> None:
         self._remove(min(self._all, key=self._worth))
@@ -162,13 +172,15 @@ class Checkpoints:
             self._remove(cheapest)
         return True
 
-    def _keep(self, sequence: SequenceCache, length: int, state: list[int], chance: float) -> None:
+    def _keep(
+        self, sequence: SequenceCache, length: int, state: list[int], chance: float
+    ) -> Blocks:
         tokens = tuple(sequence.tokens[:length])
         index = self._indexes.setdefault(sequence.salt, PrefixIndex())
         parent = index.longest_prefix(tokens)
         if parent and len(parent.tokens) == length:
             parent.used_at = self._clock
-            return
+            return parent.blocks
         blocks = sequence.blocks.upto(length, self._layout)
         blocks.state = state
         self._pool.hold(blocks.all())
@@ -178,9 +190,10 @@ class Checkpoints:
                 _adopt(checkpoint, other)
         _adopt(parent, checkpoint)
         index.add(checkpoint)
-        self._all[checkpoint] = None
-        if len(self._all) > _MOST:
+        if len(self._all) >= _MOST:  # never the new one, which a sequence may be waiting for
             self.evict()
+        self._all[checkpoint] = None
+        return blocks
 
     def _remove(self, checkpoint: _Checkpoint) -> None:
         index = self._indexes[checkpoint.salt]

@@ -6,10 +6,11 @@ A page may match only in part, so reuse is exact to the token.
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from sayso.cache.blocks import BlockPool
-from sayso.cache.prefixes import PrefixIndex
-from sayso.cache.sequence import Blocks, SequenceCache
+from sayso.cache.prefixes import Neighbour, PrefixIndex
+from sayso.cache.sequence import Blocks, Kept, SequenceCache
 
 
 @dataclass(eq=False, slots=True)
@@ -18,6 +19,7 @@ class _Node:
     tokens: tuple[int, ...]
     siblings: "PrefixIndex[_Node]"
     salt: str
+    used_at: int
     children: "PrefixIndex[_Node]" = field(default_factory=PrefixIndex)
     users: int = 1
 
@@ -37,15 +39,28 @@ class PageTree:
         self._paths: dict[SequenceCache, _Path] = {}
         # Least recently used first. A node is released after its children, so the first is a leaf.
         self._idle: OrderedDict[_Node, None] = OrderedDict()
+        self._clock = 0  # counts the sequences that have opened
 
     def find(self, tokens: Sequence[int], salt: str) -> tuple[int, Blocks]:
         nodes, length = self._match(tokens, salt)
         return length, Blocks([node.block for node in nodes])
 
+    def neighbour(self, tokens: Sequence[int], salt: str) -> Neighbour:
+        nodes, shared = self._match(tokens, salt)
+        whole, rest = shared // self._page_tokens, list[int]()
+        level = nodes[whole - 1].children if whole else self._roots.get(salt, PrefixIndex())
+        start = tuple(tokens[whole * self._page_tokens : shared])
+        while choices := level.going_on_from(start):
+            latest = max(choices, key=attrgetter("used_at"))
+            rest += latest.tokens[len(start) :]
+            level, start = latest.children, ()
+        return Neighbour(shared, rest)
+
     def expect(self, tokens: Sequence[int], salt: str, is_scored: bool) -> None:
         """Every page is shared as soon as it is full."""
 
     def begin(self, sequence: SequenceCache, reusable: int) -> None:
+        self._clock += 1
         nodes = self._match(sequence.tokens, sequence.salt)[0][: len(sequence.blocks.pages)]
         for node in nodes:
             self._enter(node)
@@ -54,7 +69,7 @@ class PageTree:
     def plan(self, sequence: SequenceCache, count: int) -> list[tuple[int, list[int]]]:
         return []
 
-    def record(self, sequence: SequenceCache) -> None:
+    def record(self, sequence: SequenceCache) -> Kept:
         path, length = self._paths[sequence], sequence.length
         before, path.recorded = path.recorded, length
         # The end of a prompt is shared at once: other choices of the request are waiting for it.
@@ -62,16 +77,19 @@ class PageTree:
             self._share(sequence, length)
         elif length // self._page_tokens > before // self._page_tokens:
             self._share(sequence, length - length % self._page_tokens)
+        return []
 
     def discard(self, sequence: SequenceCache) -> None:
         """A step writes to no earlier position."""
 
-    def end(self, sequence: SequenceCache) -> None:
+    def end(self, sequence: SequenceCache) -> Kept:
         self._share(sequence, sequence.length)
         for node in reversed(self._paths.pop(sequence).nodes):
             node.users -= 1
             if node.users == 0:
                 self._idle[node] = None
+        whole, rest = divmod(sequence.length, self._page_tokens)
+        return [(sequence.length, Blocks(sequence.blocks.pages[: whole + 1]))] if rest else []
 
     def evict(self) -> None:
         self._remove(next(iter(self._idle)))
@@ -117,7 +135,7 @@ class PageTree:
                 self._enter(twin)
                 path.append(twin)
             elif shared < len(tokens):
-                path.append(_Node(pages[index], tokens, level, salt))
+                path.append(_Node(pages[index], tokens, level, salt, self._clock))
                 level.add(path[-1])
                 self._pool.hold([pages[index]])
                 if twin is not None and shared == len(twin.tokens) and twin.users == 0:
@@ -125,6 +143,7 @@ class PageTree:
 
     def _enter(self, node: _Node) -> None:
         node.users += 1
+        node.used_at = self._clock
         self._idle.pop(node, None)
 
     def _remove(self, node: _Node) -> None:

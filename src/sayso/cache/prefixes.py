@@ -1,9 +1,10 @@
 """Finding, among many token sequences, the one that shares most with another."""
 
+import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 
 def common_prefix(a: Sequence[int], b: Sequence[int]) -> int:
@@ -13,6 +14,13 @@ def common_prefix(a: Sequence[int], b: Sequence[int]) -> int:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if a[low:middle] == b[low:middle] else (low, middle - 1)
     return low
+
+
+class Neighbour(NamedTuple):
+    """The cached sequence that shares most with a prompt. Of equals, the latest that goes on."""
+
+    shared: int
+    rest: Sequence[int] = ()  # its own tokens from there on
 
 
 class Keyed(Protocol):
@@ -55,6 +63,10 @@ class PrefixIndex(Generic[Entry]):
             if len(tokens) == len(entry.tokens):
                 return entry
         return None
+
+    def going_on_from(self, tokens: tuple[int, ...]) -> list[Entry]:
+        """The entries that begin with these tokens, and have more."""
+        return self.entries[self._place((*tokens, 0)) : self._place((*tokens, sys.maxsize))]
 
     def _place(self, tokens: tuple[int, ...]) -> int:
         return bisect_left(self.entries, tokens, key=_TOKENS)

@@ -22,12 +22,16 @@ class Blocks:
         return Blocks(self.pages[:end], self.window[first:last], start, list(self.state))
 
 
+Kept = list[tuple[int, Blocks]]  # prefixes of a sequence: their lengths, and what they need
+
+
 @dataclass(eq=False, slots=True)
 class SequenceCache:
     salt: str
     prompt: list[int]
     tokens: list[int]  # computed, with the last step's drafts until it is committed
     blocks: Blocks
+    is_stored: bool = False  # on disk, if the cache has a folder
 
     @property
     def length(self) -> int:

@@ -33,6 +33,15 @@ def _size(text: str) -> int:
         raise BadParameter(f"{text!r} is not a size such as 512MiB or 2GB.") from None
 
 
+def _folder(text: str) -> Path:
+    if not text:  # an unset shell variable, which Path would take for the current folder
+        raise BadParameter("it is empty, and must name a folder.")
+    try:
+        return Path(text).expanduser().absolute()
+    except RuntimeError:
+        raise BadParameter(f"{text!r} begins with the home of no known user.") from None
+
+
 def _layers(text: str | int) -> int:
     try:
         return _LAYER_WORDS.get(str(text).lower()) or int(text)
@@ -106,6 +115,13 @@ Memory = Annotated[
 KvMemory = Annotated[
     int | None,
     _Resources(parser=_size, metavar="SIZE", help="For each model's cache. [2GiB, or one context]"),
+]
+CacheDir = Annotated[
+    Path | None,
+    _Resources(parser=_folder, metavar="DIR", help="Keep prefixes here, across restarts. [off]"),
+]
+CacheDirSize = Annotated[
+    int | None, _Resources(parser=_size, metavar="SIZE", help="For all that it holds. [10GiB]")
 ]
 Parallel = Annotated[
     int | None, _Resources("--parallel", "-np", metavar="N", help="Choices that run at once. [64]")

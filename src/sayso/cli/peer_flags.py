@@ -276,8 +276,11 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
     Refused("embeddings always have unit length", ("2",)): "--embd-normalize N",
     Refused("-n sets a default length, and --context-size the limit", ("0",)): "--genlimit N",
     Refused("sayso has no rerankers"): "--rerank --reranking $RERANKING",
-    Refused("sayso writes no prompt or cache to disk"): """
-        --slot-save-path DIR $SLOT_SAVE_PATH | --log-prompts-dir DIR | --savedatafile FILE
+    Refused("--cache-dir keeps prefixes on disk, with no call from the client"): """
+        --slot-save-path DIR $SLOT_SAVE_PATH
+    """,
+    Refused("sayso logs no prompts, and saves no stories"): """
+        --log-prompts-dir DIR | --savedatafile FILE
     """,
     Refused("sayso runs no tools; its clients do"): """
         --tools NAMES $TOOLS | --tools-runtime KIND $TOOLS_RUNTIME | -ag --agent $AGENT

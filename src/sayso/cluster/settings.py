@@ -40,6 +40,8 @@ class ClusterSettings(Fields, extra="forbid"):
     quantize: Quantization = "q8_0"
     memory: ByteSize | None = None  # for each replica
     kv_memory: ByteSize | None = None
+    cache_dir: Path | None = None  # which the replicas on one machine share
+    cache_dir_size: ByteSize | None = None
     tokenizer: Path | None = None
     chat_template: Path | None = None
     chat_template_kwargs: dict[str, Any] = Field(default_factory=dict)

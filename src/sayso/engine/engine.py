@@ -47,7 +47,8 @@ class Engine:
         self._processor = processor
         self.speculates = speculates
         self._compiler = Compiler(vocabulary, runtime.traits.vocabulary_size)
-        self._scheduler: Scheduler[Task] = Scheduler(runtime, parallel)
+        self._commands: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._scheduler: Scheduler[Task] = Scheduler(runtime, self._commands.put, parallel)
         self._score_cache = ScoreCache()
         self.speculator = Speculator(runtime.traits, speculates, drafter)
         self._jobs: dict[Job, list[Task]] = {}
@@ -55,7 +56,6 @@ class Engine:
         self._is_closing = False
         # Reentrant, since a collection can cancel a dropped stream at any point of any thread.
         self._lock = threading.RLock()
-        self._commands: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="sayso-engine", daemon=True)
         self._thread.start()
 
@@ -135,6 +135,7 @@ class Engine:
         for job in self._jobs:
             job.fail(EngineError(*failure.args))
         wake_readers(self._jobs)
+        self.runtime.cache.shut_down()
 
     def _start(self, job: Job) -> None:
         for task in self._jobs[job]:
@@ -155,7 +156,7 @@ class Engine:
 
     def _step(self) -> None:
         if not (work := self._scheduler.schedule()):
-            if any(task.is_busy for task in self._scheduler.running):
+            if self._scheduler.awaits_others:
                 self._commands.get()()
             return
         self._stepping = jobs = {item.sequence.job for item in work}

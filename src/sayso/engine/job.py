@@ -10,7 +10,7 @@ from queue import SimpleQueue
 
 import sayso.limits as limits
 from sayso.engine.events import Event
-from sayso.engine.report import Progress, Report, Stop
+from sayso.engine.report import Miss, Progress, Report, Stop
 from sayso.engine.request import Notice, Request
 from sayso.errors import RequestError
 from sayso.runtimes.protocol import Traits
@@ -37,6 +37,8 @@ class Job:
         self.warnings |= dict.fromkeys(w for prompt in request.prompts for w in prompt.warnings)
         self.stops: dict[int, Stop] = {}
         self.reused = [0] * len(request.prompts)
+        self.restored = 0
+        self.miss: Miss | None = None
         self.progress: list[Progress] = []  # when it began, and after each step of its prefill
         self._known = [0] * len(request.prompts)
         self._prompt_tokens = sum(prompt.length for prompt in request.prompts)
@@ -146,6 +148,8 @@ class Job:
             limit=self.context_size,
             prompt=self._prompt_tokens,
             reused=sum(self.reused),
+            restored=self.restored,
+            miss=self.miss,
             processed=sum(self._known) - sum(self.reused),
             trimmed=sum(prompt.trimmed for prompt in self.request.prompts),
             generated=self.generated,

@@ -48,6 +48,24 @@ class Progress(NamedTuple):
         return f"{words}, {rate:.0f} a second, about {(self.total - self.known) / rate:.0f} s left"
 
 
+class Miss(NamedTuple):
+    """Where a prompt left a cached one. It has none of the text of either."""
+
+    prompt: int  # among the request's
+    token: int  # the first that differs, from 0
+    message: int | None  # None in a raw prompt, and before a chat's first message
+    role: str | None
+    cost: int  # tokens that the cached one has too, and that had to be computed again
+
+    def __str__(self) -> str:
+        which = f" of prompt {self.prompt}" * bool(self.prompt)
+        where = "" if self.message is None else f", in message {self.message} ({self.role})"
+        return (
+            f"left a cached prompt at token {self.token}{which}{where}, "
+            f"which cost {self.cost} tokens"
+        )
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
     seed: int
@@ -55,6 +73,8 @@ class Report:
     limit: int
     prompt: int
     reused: int
+    restored: int  # of the reused ones, from the disk
+    miss: Miss | None  # the costliest
     processed: int  # with the reused ones, fewer than the prompt has if it was cancelled
     trimmed: int
     generated: int
@@ -73,6 +93,7 @@ class Report:
             "seed": self.seed,
             "exact": self.exact,
             "context": {name: getattr(self, name) for name in context},
+            "cache": {"restored": self.restored, "miss": self.miss and self.miss._asdict()},
             "stops": [stop.as_json() for stop in self.stops],
             "timings": {name: round(getattr(self, name), 2) for name in timings},
             "speculation": {"drafted": self.drafted, "accepted": self.accepted},
@@ -96,5 +117,7 @@ class Report:
             f"{self.processed} processed, {self.trimmed} trimmed) in {self.prompt_ms:.0f} ms; "
             f"{self.generated} generated in {self.generation_ms:.0f} ms; "
             f"ended by {', '.join(causes)}; seed {self.seed}"
+            + (f"; {self.restored} restored from disk" if self.restored else "")
+            + (f"; {self.miss}" if self.miss else "")
             + (f"; warnings: {', '.join(codes)}" if codes else "")
         )

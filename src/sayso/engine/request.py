@@ -23,6 +23,8 @@ class Prompt:
     healed: str = ""  # the text of a last token that was taken off; the reply must begin with it
     trimmed: int = 0  # tokens dropped to fit the context
     warnings: tuple[Notice, ...] = ()
+    # In a chat: the index and the role of the message that has the token at a position, if any.
+    message_at: Callable[[int], tuple[int, str] | None] | None = field(default=None, compare=False)
 
     @property
     def length(self) -> int:

@@ -9,6 +9,8 @@ from collections.abc import Hashable
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from sayso.cache.cache import Post
+from sayso.cache.prefixes import Neighbour
 from sayso.runtimes.protocol import Cached, Feed, Runtime
 
 # Sharing fewer tokens than this is not worth waiting a step for.
@@ -22,6 +24,8 @@ class Sequence:
     """What the scheduler needs to know of something that is being computed."""
 
     wants_states = False
+    is_stored = False  # on disk, if the cache has a folder
+    explains_misses = False
 
     def __init__(self, tokens: list[int], owner: Hashable, salt: str = "") -> None:
         self.tokens = tokens
@@ -34,8 +38,14 @@ class Sequence:
         """The first position whose output is still needed. Reuse must stop before it."""
         return len(self.tokens) - 1
 
+    def restoring(self, start: int) -> None:
+        """It is waiting for the disk, which has its tokens from this position on."""
+
     def admitted(self, reused: int) -> None:
         """Called each time that the sequence is given room in the cache."""
+
+    def compare(self, cached: Neighbour, reused: int) -> None:
+        """Called before `admitted`, if it `explains_misses`."""
 
     @property
     def is_busy(self) -> bool:
@@ -57,8 +67,9 @@ class Work(NamedTuple, Generic[Scheduled]):
 
 
 class Scheduler(Generic[Scheduled]):
-    def __init__(self, runtime: Runtime[Any], parallel: int | None = None) -> None:
+    def __init__(self, runtime: Runtime[Any], post: Post, parallel: int | None = None) -> None:
         self._cache = runtime.cache
+        self._post = post
         self._traits = runtime.traits
         self.slots = min(parallel or self._traits.max_sequences, self._traits.max_sequences)
         self.running: list[Scheduled] = []  # oldest first
@@ -69,6 +80,11 @@ class Scheduler(Generic[Scheduled]):
     @property
     def is_idle(self) -> bool:
         return not self.running and not self._waiting
+
+    @property
+    def awaits_others(self) -> bool:
+        """Whether another thread is doing something that will be followed by a post."""
+        return self._cache.is_restoring or any(sequence.is_busy for sequence in self.running)
 
     @property
     def waiting(self) -> int:
@@ -186,16 +202,36 @@ class Scheduler(Generic[Scheduled]):
                 if held[owner] >= max(1, most // 2):
                     break
                 reusable = sequence.first_output() if self._traits.causal else 0
+                if self._awaits_disk(sequence, reusable):
+                    continue
                 if self._should_wait(sequence, reusable, prefilling):
                     continue
-                sequence.cache = self._cache.open(sequence.tokens, reusable, sequence.salt)
-                if sequence.cache is None:
+                if not self._open(sequence, reusable):
                     return
-                self._stop_waiting(sequence)
-                self.running.append(sequence)
-                sequence.admitted(sequence.cache.length)
                 held[owner] += 1
                 prefilling += [sequence] * (sequence.behind > 1)
+
+    def _open(self, sequence: Scheduled, reusable: int) -> bool:
+        tokens, salt = sequence.tokens, sequence.salt
+        # First, since making room may evict it.
+        neighbour = self._cache.neighbour(tokens, salt) if sequence.explains_misses else None
+        sequence.cache = self._cache.open(tokens, reusable, salt, sequence.is_stored)
+        if sequence.cache is None:
+            return False
+        self._stop_waiting(sequence)
+        self.running.append(sequence)
+        if neighbour:
+            sequence.compare(neighbour, sequence.cache.length)
+        sequence.admitted(sequence.cache.length)
+        return True
+
+    def _awaits_disk(self, sequence: Scheduled, reusable: int) -> bool:
+        if not sequence.is_stored:
+            return False
+        start = self._cache.restore(sequence.tokens, reusable, sequence.salt, self._post)
+        if start is not None:
+            sequence.restoring(start)
+        return start is not None
 
     def _should_wait(self, sequence: Scheduled, reusable: int, prefilling: list[Scheduled]) -> bool:
         """Whether another sequence is about to compute what this one would compute first."""

@@ -3,8 +3,10 @@
 import time
 from abc import ABC, abstractmethod
 
+from sayso.cache.misses import cost_of_leaving
+from sayso.cache.prefixes import Neighbour
 from sayso.engine.job import Job
-from sayso.engine.report import Stop
+from sayso.engine.report import Miss, Stop
 from sayso.engine.scheduler import Sequence
 
 
@@ -18,12 +20,32 @@ class Task(Sequence, ABC):
         self.stop: Stop | None = None
         # A prompt counts once in the report, however many choices it has.
         self._speaks_for_prompt = self._counts_reuse = index % self.request.n == 0
+        self._restored_from: int | None = None
+        self.is_stored = self.request.cache_prompt and not self.request.pooling
+        # A prompt that is scored may be computed again for its scores alone.
+        is_scored = self.request.prompt_logprobs is not None
+        self.explains_misses = self.is_stored and self._counts_reuse and not is_scored
+
+    def restoring(self, start: int) -> None:
+        self.job.started_at = self.job.started_at or time.perf_counter()
+        if self._restored_from is None:
+            self._restored_from = start
+
+    def compare(self, cached: Neighbour, reused: int) -> None:
+        self.explains_misses = False
+        cost, worst = cost_of_leaving(cached, self.prompt.tokens, reused), self.job.miss
+        if cost > (worst.cost if worst else 0):
+            place = self.prompt.message_at and self.prompt.message_at(cached.shared)
+            message, role = place or (None, None)
+            self.job.miss = Miss(self.index // self.request.n, cached.shared, message, role, cost)
 
     def admitted(self, reused: int) -> None:
         self.job.started_at = self.job.started_at or time.perf_counter()
         if self._counts_reuse:
             self.job.reused[self.index // self.request.n] = reused
             self._counts_reuse = False
+            if self._restored_from is not None:
+                self.job.restored += max(0, reused - self._restored_from)
         self.reached(reused)
 
     def reached(self, position: int) -> None:

@@ -14,6 +14,7 @@ from sayso.engine.engine import Engine
 from sayso.errors import ModelError
 from sayso.loading.budget import in_words
 from sayso.loading.card import Card, read_card
+from sayso.loading.disk import cache_folder
 from sayso.loading.drafts import plan_with_draft
 from sayso.loading.fingerprint import fingerprint
 from sayso.loading.ledger import Ledger, Needs
@@ -69,9 +70,10 @@ def find_named(
     """`aliases` replace the names of the first models."""
     if len(aliases) > len(models):
         raise ModelError(f"There are {len(aliases)} aliases for {len(models)} model(s).")
-    # A mistake in either should not cost a download.
+    # A mistake in one of these should not cost a download.
     settings.own_templates()
     instruction_set()
+    cache_folder(settings)
     found = [
         Found(tuple(given or each.names), each.path)
         for each, given in zip_longest(map(find, models), aliases)

@@ -2,6 +2,7 @@
 
 from sayso._kernels import Processor, Program
 from sayso.loading.budget import Footprint
+from sayso.loading.disk import cache_folder, identity
 from sayso.loading.plan import Plan, Progress, Started
 from sayso.loading.settings import LoadSettings
 from sayso.loading.vocabularies import read_vocabulary
@@ -38,11 +39,13 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
     vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
 
     def start(cache_bytes: int, progress: Progress) -> Started:
+        folder = cache_folder(settings) if graph.causal else None
+        disk = (folder, identity(checkpoint, graph)) if folder else None
         read_matrices(graph, progress)
         has_checkpoints = native.cache_layout(graph).checkpoint_blocks
         boundaries = vocabulary.message_ends() if has_checkpoints else ()
         return Started(
-            runtime=native.NativeRuntime(graph, cache_bytes, boundaries),
+            runtime=native.NativeRuntime(graph, cache_bytes, boundaries, disk=disk),
             vocabulary=vocabulary,
             processor=processor,
             kernels=f"{isa} kernels on {threads} threads",

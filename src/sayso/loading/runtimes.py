@@ -33,6 +33,8 @@ def plan_runtime(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
             given,
             plan.trained_context,
         )
+    if settings.cache_dir and plan.graph is None:
+        _log.warning("--cache-dir has no effect on this model, since it runs on libllama.")
     return plan
 
 

@@ -30,6 +30,8 @@ class LoadSettings:
     quantize: Quantization = "q8_0"
     memory: int | None = None  # bytes, for the whole process
     kv_memory: int | None = None  # bytes, for the cache of each model
+    cache_dir: Path | None = None
+    cache_dir_size: int | None = None  # bytes, for all models
     runtime: RuntimeChoice = "auto"
     gpu_layers: int = 0  # negative: all of them
     tokenizer: Path | None = None
@@ -57,6 +59,10 @@ class LoadSettings:
             raise ModelError(f"The number of threads is {self.threads}; it must be 1 to 1024.")
         if self.parallel is not None and self.parallel < 1:
             raise ModelError(f"parallel is {self.parallel}; it must be 1 or more.")
+        if self.cache_dir_size is not None and self.cache_dir is None:
+            raise ModelError("--cache-dir-size limits a cache on disk, which needs --cache-dir.")
+        if self.cache_dir_size is not None and self.cache_dir_size < 1:
+            raise ModelError("--cache-dir-size must be more than 0, such as 10GB.")
         if self.gpu_layers and self.runtime == "native":
             raise ModelError("The native runtime does not use a GPU: leave out --gpu-layers.")
         if self.reasoning not in ("on", "off", "auto"):

@@ -13,6 +13,7 @@ from sayso.prompts.formats.description import Start
 from sayso.prompts.formats.offer import offer
 from sayso.prompts.formats.reply_grammar import ReplyGrammar
 from sayso.prompts.formats.reply_reader import ReplyReader
+from sayso.prompts.places import Places
 from sayso.prompts.probed import ProbedTemplate, Variant
 from sayso.prompts.raw import RawPrompts
 from sayso.prompts.reasoning import Settings
@@ -123,8 +124,11 @@ class ChatPrompts:
                 shown, _ = self._render(replace(conversation, messages=messages), variant, settings)
             tokens = self._raw.encode(shown, wrap=wrap, param="messages", will_cut=bool(fit))
             if conversation.continue_final_message:
-                return self._raw.finish(self._with_prefix(tokens), shown, heal)
-            return Prompt(tokens=tuple(self._with_prefix(tokens)))
+                prompt = self._raw.finish(self._with_prefix(tokens), shown, heal)
+            else:
+                prompt = Prompt(tokens=tuple(self._with_prefix(tokens)))
+            places = Places(self._vocabulary, prompt.tokens, conversation.messages, messages)
+            return replace(prompt, message_at=places.message_at)
 
         conversation, variant, settings = self._settle(conversation)
         text, notices = self._render(conversation, variant, settings)

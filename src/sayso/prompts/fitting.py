@@ -52,6 +52,8 @@ class Fit:
             rest = tokens[:first] + tokens[first + count :]
             what = f"the oldest {count} tokens" + f" after the first {first}" * bool(self.kept)
             what += f" of the {self.subject}" * bool(self.subject)
+            if uncut := prompt.message_at:
+                prompt = replace(prompt, message_at=lambda at: uncut(at + count * (at >= first)))
         return self._reported(replace(prompt, tokens=rest), count, what)
 
     def drop_turns(self, messages: Messages, prompt_of: Callable[[Messages], Prompt]) -> Prompt:

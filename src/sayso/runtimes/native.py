@@ -8,6 +8,8 @@ import numpy as np
 from sayso._kernels import MAX_DRAFTS, PAGE_TOKENS
 from sayso._kernels import Feed as ProgramFeed
 from sayso.cache.cache import PrefixCache
+from sayso.cache.disk.folder import Folder
+from sayso.cache.disk.tier import DiskTier
 from sayso.cache.layout import Layout
 from sayso.cache.sequence import SequenceCache
 from sayso.models.graph import Graph
@@ -46,8 +48,9 @@ class NativeRuntime:
         boundaries: Collection[int],
         max_logits: int = _MAX_LOGITS,
         reuses: bool = True,
+        disk: tuple[Folder, bytes] | None = None,
     ) -> None:
-        """The graph's matrices have been read."""
+        """The graph's matrices have been read. `disk` is a folder, and the model's identity."""
         layout = cache_layout(graph)
         self.has_state = layout.state_blocks > 0
         self.traits = Traits(
@@ -70,6 +73,7 @@ class NativeRuntime:
             max_rows(graph),
             boundaries,
             reuses and graph.causal,
+            DiskTier(*disk, layout, self._program.cache_memory()) if disk else None,
         )
         self._logits, self._states = (
             np.empty(shape, np.float32) for shape in _output_shapes(graph, max_logits)

@@ -7,6 +7,9 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.cache.cache import Post
+from sayso.cache.prefixes import Neighbour
+
 Rows = NDArray[np.float32]
 
 LARGEST_GUESSING_BATCH = 12  # beyond it, no row is cheap enough for a mere guess
@@ -62,11 +65,28 @@ class Cache(Protocol[Entry]):
         prompt is scored will need the logits of the last token that it shares with another.
         """
 
-    def open(self, tokens: Sequence[int], reusable: int, salt: str) -> Entry | None:
-        """Reuse at most `reusable` tokens and reserve room for the rest, or return None."""
+    def neighbour(self, tokens: Sequence[int], salt: str) -> Neighbour: ...
+
+    def restore(self, tokens: Sequence[int], reusable: int, salt: str, post: Post) -> int | None:
+        """If the disk has more of these than memory, fetch them, and return how many memory has.
+
+        The sequence should then wait, and ask again after whatever is posted has run.
+        """
+
+    @property
+    def is_restoring(self) -> bool:
+        """Whether something is yet to be posted."""
+
+    def open(
+        self, tokens: Sequence[int], reusable: int, salt: str, is_stored: bool = False
+    ) -> Entry | None:
+        """Reuse at most `reusable` tokens and reserve room for the rest, or return None.
+
+        Only a sequence that `is_stored` may reach the disk.
+        """
 
     def reserve(self, sequence: Entry, length: int) -> bool:
-        """Make room for this many tokens. It cannot fail for a sequence that is alone."""
+        """Make room for this many tokens. Alone, a sequence can fail only during a restore."""
 
     def close(self, sequence: Entry) -> None:
         """What was committed stays available for reuse until its room is needed."""
@@ -76,6 +96,9 @@ class Cache(Protocol[Entry]):
 
     def usage(self) -> float:
         """The share of the cache that open sequences hold, from 0 to 1."""
+
+    def shut_down(self) -> None:
+        """The last call. It finishes writing to the disk."""
 
 
 class Interrupted(Exception):

@@ -7,7 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from sayso.cache.prefixes import common_prefix
+from sayso.cache.cache import Post
+from sayso.cache.prefixes import Neighbour, common_prefix
 
 # An idle sequence is taken over, instead of copied, if that drops fewer tokens than this.
 _WORTH_KEEPING = 8
@@ -34,6 +35,8 @@ class CellSequence:
 class CellPool:
     """Counts the cells as libllama will, so that a step never finds the pool full."""
 
+    is_restoring = False
+
     def __init__(self, cells: int, sequences: int, library: Sequences) -> None:
         self.size = cells
         self._library = library
@@ -49,7 +52,19 @@ class CellPool:
     def cached(self, tokens: Sequence[int], salt: str, is_scored: bool = False) -> int:
         return self._closest(list(tokens), salt)[1]
 
-    def open(self, tokens: Sequence[int], reusable: int, salt: str) -> CellSequence | None:
+    def neighbour(self, tokens: Sequence[int], salt: str) -> Neighbour:
+        source, shared = self._closest(list(tokens), salt)
+        return Neighbour(shared, source.tokens[shared:] if source else ())
+
+    def restore(self, tokens: Sequence[int], reusable: int, salt: str, post: Post) -> int | None:
+        """Nothing of libllama's is kept on disk."""
+
+    def shut_down(self) -> None:
+        pass
+
+    def open(
+        self, tokens: Sequence[int], reusable: int, salt: str, is_stored: bool = False
+    ) -> CellSequence | None:
         source, length = self._closest(list(tokens[:reusable]), salt)
         shared = source.cells[:length] if source else []
         needed = len(tokens) - length
