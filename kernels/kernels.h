@@ -112,6 +112,9 @@ struct ProductTask {
     const int* gather = nullptr;
     const int* scatter = nullptr;
     const float* weights = nullptr;
+    // [row][kBlockSize], which adapters add to each product before its bias.
+    const float* addends = nullptr;
+    const float* up_addends = nullptr;
 };
 
 struct Norm {
@@ -136,6 +139,7 @@ struct Place {
     int token;
     int position;
     int feed_end;         // one past the last position of its sequence in this step
+    int feed;             // its number in this step
     PageTable tables[2];  // of the layers that keep every token, and of those that keep a window
 };
 

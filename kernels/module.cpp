@@ -162,12 +162,14 @@ void bind_enums(nb::module_& module) {
 
 void bind_feed(nb::module_& module) {
     using Checkpoints = decltype(Feed::checkpoints);
+    using Adapters = decltype(Feed::adapters);
     nb::class_<Feed>(module, "Feed")
         .def(nb::init<std::vector<int32_t>, int, int, bool, int, BlockList, BlockList, int,
-                      BlockList, Checkpoints, int>(),
+                      BlockList, Checkpoints, int, Adapters>(),
              "tokens"_a, "start"_a, "outputs"_a, "states"_a = false, "drafts"_a = 0,
              "pages"_a = BlockList{}, "window"_a = BlockList{}, "window_start"_a = 0,
-             "state"_a = BlockList{}, "checkpoints"_a = Checkpoints{}, "last_states"_a = 0);
+             "state"_a = BlockList{}, "checkpoints"_a = Checkpoints{}, "last_states"_a = 0,
+             "adapters"_a = Adapters{});
 }
 
 void bind_description(nb::class_<Program>& program) {
@@ -177,7 +179,7 @@ void bind_description(nb::class_<Program>& program) {
         .def("matrix", &Program::matrix)
         .def("borrow", &Program::borrow, nb::keep_alive<1, 2>())
         .def("embed", &Program::embed, "table"_a, "out"_a, "scale"_a = 1.0f,
-             "by_position"_a = false, "accumulate"_a = false)
+             "by_position"_a = false, "accumulate"_a = false, "updates"_a = UpdateIds{})
         .def("look_up",
              [](Program& self, WeightType type, const Array<const uint8_t>& table, int first_column,
                 int out, float scale) {
@@ -199,16 +201,17 @@ void bind_description(nb::class_<Program>& program) {
             "project",
             [](Program& self, int source, OptionalId out, int weight, const OptionalVector& bias,
                Activation activation, OptionalId up, const OptionalVector& up_bias, OptionalId gate,
-               bool accumulate, float scale, float cap, int heads) {
-                self.project(
-                    source, out,
-                    {weight, view(bias), activation, up, view(up_bias), 0, cap, scale, heads}, gate,
-                    accumulate);
+               bool accumulate, float scale, float cap, int heads, const UpdateIds& updates,
+               const UpdateIds& up_updates) {
+                self.project(source, out,
+                             {weight, view(bias), activation, up, view(up_bias), 0, cap, scale,
+                              heads, updates, up_updates},
+                             gate, accumulate);
             },
             "source"_a, "out"_a.none(), "weight"_a, "bias"_a = nb::none(),
             "activation"_a = Activation::identity, "up"_a = nb::none(), "up_bias"_a = nb::none(),
             "gate"_a = nb::none(), "accumulate"_a = false, "scale"_a = 1.0f, "cap"_a = 0.0f,
-            "heads"_a = 1)
+            "heads"_a = 1, "updates"_a = UpdateIds{}, "up_updates"_a = UpdateIds{})
         .def(
             "mix_experts",
             [](Program& self, int source, int scores, int out, int experts, int used,
@@ -327,6 +330,7 @@ NB_MODULE(_kernels, module) {
     module.attr("PAGE_TOKENS") = kSpan;
     module.attr("UNIT_TOKENS") = kBlockSize;
     module.attr("MAX_DRAFTS") = kMaxDrafts;
+    module.attr("MAX_ADAPTERS") = kMaxAdapters;
     module.def("set_codebook", [](WeightType type, const Array<const uint8_t>& codebook) {
         set_codebook(type, codebook.data(), codebook.size());
     });

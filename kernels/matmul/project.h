@@ -12,6 +12,13 @@ SAYSO_INLINE Rows from_column(Rows rows, int column) {
     return rows;
 }
 
+SAYSO_INLINE void add_rows(const float* addends, int first_row, int rows, float* products) {
+    if (!addends) return;
+    addends += size_t(first_row) * kBlockSize;
+    for (int i = 0; i < rows * kBlockSize; i += kLanes)
+        store(products + i, load<Floats>(products + i) + load<Floats>(addends + i));
+}
+
 inline void project(const Projection& projection, const ProductTask& given) {
     constexpr int kChunk = kMaxProductRows;
     const Projection p = projection;  // copies, which no store can alias
@@ -39,9 +46,11 @@ inline void project(const Projection& projection, const ProductTask& given) {
             multiply(p.weight, unit, in, sources, rows, row == task.first_row ? up : nullptr,
                      products);
             multiply(p.up, unit, in, sources, rows, afterwards, ups);
+            add_rows(task.up_addends, row, rows, ups);
         } else {
             multiply(p.weight, unit, in, sources, rows, afterwards, products);
         }
+        add_rows(task.addends, row, rows, products);
         // The activation is a loop of its own, since a shorter body lets more rows overlap.
         for (int r = 0; r < rows; ++r) {
             const float scale = task.weights ? task.weights[row + r] : p.scale;

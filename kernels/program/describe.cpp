@@ -85,10 +85,29 @@ int Program::borrow(const Program& owner, int matrix) {
     return int(matrices_.size()) - 1;
 }
 
-void Program::embed(int table_id, int out_id, float scale, bool by_position, bool accumulate) {
+std::vector<Update> Program::updates_of(const UpdateIds& ids, int outputs) const {
+    std::vector<Update> updates;
+    for (const auto& [adapter, down, up, scale] : ids) {
+        require(adapter > (updates.empty() ? -1 : updates.back().adapter) && adapter < kMaxAdapters,
+                "updates must be in the order of their adapters");
+        require(matrix_at(up).outputs == outputs, "an update does not match its matrix");
+        updates.push_back({adapter, matrix_at(down), matrix_at(up), scale});
+    }
+    return updates;
+}
+
+void Program::embed(int table_id, int out_id, float scale, bool by_position, bool accumulate,
+                    const UpdateIds& update_ids) {
     const Matrix table = matrix_at(table_id);
-    const Buffer& out = accumulate ? with_values(out_id) : buffer_at(out_id);
+    const Buffer& out = accumulate || !update_ids.empty() ? with_values(out_id) : buffer_at(out_id);
     require(table.inputs == out.width, "an embedding table does not match its buffer");
+    std::vector<Update> updates = updates_of(update_ids, table.inputs);
+    for (Update& update : updates) {
+        require(!by_position && update.down.outputs == table.outputs &&
+                    update.down.inputs == update.up.inputs,
+                "an update does not match its table of tokens");
+        update.scale *= scale;
+    }
     int& limit = by_position ? position_limit_ : token_limit_;
     limit = std::min(limit, table.outputs);
     append([=, &out](Step& step) {
@@ -96,6 +115,7 @@ void Program::embed(int table_id, int out_id, float scale, bool by_position, boo
             const int index = by_position ? step.places[row].position : step.places[row].token;
             step.kernels.embed(table, index, scale, accumulate, out.rows, row);
         });
+        for (const Update& update : updates) add_to_embeddings(step, update, out.rows);
     });
 }
 
@@ -184,6 +204,15 @@ void Program::project(int in_id, OptionalId out_id, const Product& product, Opti
     require(out || (state_width_ && !logit_stride_), "logits come once, after the states");
     const Buffer* gate = with_values(gate_id);
     require(!gate || (out && out->width % gate->width == 0), "a gate does not match its product");
+    require(product.up || product.up_updates.empty(), "an update has no matrix");
+    const int rows = matrix_at(product.weight).outputs;
+    const std::vector<Update> updates[] = {updates_of(product.updates, rows),
+                                           updates_of(product.up_updates, rows)};
+    for (const bool is_up : {false, true})
+        for (const Update& update : updates[is_up])
+            require(product.heads == 1 && update.down.inputs == in.width &&
+                        update.down.outputs == update.up.inputs,
+                    "an update does not match its product");
     const Projection added = projection(product, in, accumulate);
     if (!out) logit_stride_ = outputs;
 
@@ -196,6 +225,12 @@ void Program::project(int in_id, OptionalId out_id, const Product& product, Opti
         last_linear_ = &linear;
     }
     last_linear_->add(added, operands);
+    for (const bool is_up : {false, true}) {
+        for (const Update& update : updates[is_up]) {
+            (is_quantized(update.down.type) ? in.has_blocks : in.has_values) = true;
+            last_linear_->adapt(update, is_up);
+        }
+    }
     if (!out) unembedding_ = last_linear_;
 }
 

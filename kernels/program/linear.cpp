@@ -57,12 +57,14 @@ void Linear::run(Step& step) {
             out ? out->rows : Rows{step.logits, nullptr, padded(projection.weight.outputs)};
     }
     const int units = int(units_.size()), rows = step.rows(), parts = slices(step);
+    const bool is_adapted = !step.adapted.empty() && updates_.narrow(step);
     step.pool.run(units * parts, [&](int task) {
         const Unit& unit = units_[task % units];
         const int slice = task / units;
-        step.kernels.project(projections_[unit.projection],
-                             {rows * slice / parts, rows * (slice + 1) / parts, unit.index,
-                              unit.index * kBlockSize, weights_after(task, units * parts, step)});
+        ProductTask part{rows * slice / parts, rows * (slice + 1) / parts, unit.index,
+                         unit.index * kBlockSize, weights_after(task, units * parts, step)};
+        if (is_adapted) updates_.widen(step, unit.projection, part);
+        step.kernels.project(projections_[unit.projection], part);
     });
 }
 

@@ -1,7 +1,7 @@
 // Products that do not depend on each other, shared out by units of outputs.
 #pragma once
 
-#include "program/step.h"
+#include "program/updates.h"
 
 namespace sayso {
 
@@ -15,6 +15,10 @@ class Linear : public Operation {
 
     bool is_independent_of(const Operands& other) const;
     void add(const Projection& projection, const Operands& operands);
+    // Of the product that was added last.
+    void adapt(const Update& update, bool is_up) {
+        updates_.add(update, *operands_.back().in, int(operands_.size()) - 1, is_up);
+    }
     // Of the first product, only these units are computed from now on.
     void select(const std::vector<int>& indexes);
     // Lets threads fetch the next product's weights while they finish this one.
@@ -34,6 +38,7 @@ class Linear : public Operation {
     std::vector<Projection> projections_;
     std::vector<Operands> operands_;
     std::vector<Unit> units_;
+    Updates updates_;
     const Linear* next_ = this;
 };
 

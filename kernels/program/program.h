@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <tuple>
 
 #include "program/attend.h"
 #include "program/experts.h"
@@ -24,6 +25,9 @@ struct View {
 using Vector = View<const float>;
 using OptionalId = std::optional<int>;
 
+// An adapter's number, those of its `down` and `up` matrices, and the scale of their product.
+using UpdateIds = std::vector<std::tuple<int, int, int, float>>;
+
 // scale * activation(weight x + bias) * (up x + up_bias)
 struct Product {
     int weight;
@@ -35,6 +39,7 @@ struct Product {
     float cap = 0;
     float scale = 1;
     int heads = 1;
+    UpdateIds updates = {}, up_updates = {};
 };
 
 struct HeadSettings {
@@ -67,7 +72,8 @@ class Program {
     int buffer(int width);
     int matrix(WeightType type, int outputs, int inputs);
     int borrow(const Program& owner, int matrix);
-    void embed(int table, int out, float scale, bool by_position, bool accumulate);
+    void embed(int table, int out, float scale, bool by_position, bool accumulate,
+               const UpdateIds& updates);
     void look_up(const StoredTable& table, int first_column, int out, float scale);
     void normalize(int in, int out, Vector weight, Vector bias, float epsilon, bool centre,
                    bool accumulate, int group, OptionalId gate, float scale);
@@ -123,6 +129,7 @@ class Program {
     Matrix matrix_shape(WeightType type, int outputs, int inputs) const;
     const Matrix& matrix_at(int id) const;
     const float* keep(Vector vector, int size);
+    std::vector<Update> updates_of(const UpdateIds& ids, int outputs) const;
     Projection projection(const Product& product, Buffer& in, bool accumulate);
     HeadOperands head_operands(const HeadSettings& settings, int size);
     void add_recurrence(Recurrence recurrence, const std::vector<int>& inputs,

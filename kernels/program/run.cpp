@@ -38,6 +38,15 @@ void Program::place(const Feed& feed, Step& step) const {
         done = after;
     }
 
+    int previous = -1;
+    for (const auto& [adapter, scale] : feed.adapters) {
+        require(adapter > previous && adapter < kMaxAdapters && std::isfinite(scale),
+                "a feed's adapters must be in order, with finite scales");
+        previous = adapter;
+    }
+    step.adapted.resize(std::max(int(step.adapted.size()), previous + 1));
+
+    const int number = int(step.first_rows.size());
     step.first_rows.push_back(step.rows());
     step.first_drafts.push_back(logged + feed.drafts);
     const int logits = feed.states ? 0 : feed.outputs;
@@ -48,6 +57,7 @@ void Program::place(const Feed& feed, Step& step) const {
         step.places.push_back({token,
                                feed.start + i,
                                int(end),
+                               number,
                                {{feed.pages.data(), 0}, {feed.window.data(), feed.window_start}}});
         step.wanted.push_back({i >= count - logits, i >= count - states});
     }
@@ -71,12 +81,14 @@ void Program::retain_rows(Step& step, bool (*is_kept)(Wanted)) const {
     }
     step.places.resize(kept);
     step.wanted.resize(kept);
+    step.group_by_adapter();
 }
 
 bool Program::run(std::vector<Feed> feeds, View<float> logits, View<float> states) {
     Step step{processor_->kernels, processor_->pool, cache_, feeds, logits.data, states.data};
     step.first_drafts.push_back(0);
     for (const Feed& feed : feeds) place(feed, step);
+    step.group_by_adapter();
     size_t logit_rows = 0, state_rows = 0;
     for (const Wanted wanted : step.wanted) logit_rows += wanted.logits, state_rows += wanted.state;
     const auto fits = [](size_t rows, size_t width, size_t room) {

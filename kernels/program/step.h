@@ -12,6 +12,7 @@
 namespace sayso {
 
 constexpr int kMaxDrafts = 32;  // in one step of a model that has a state
+constexpr int kMaxAdapters = 256;
 
 constexpr int padded(int size) { return (size + kBlockSize - 1) / kBlockSize * kBlockSize; }
 
@@ -45,6 +46,13 @@ struct Feed {
     BlockList state;
     std::vector<std::pair<int, BlockList>> checkpoints;
     int last_states;
+    std::vector<std::pair<int, float>> adapters;
+};
+
+// The rows that use one adapter, in order, and its scale for each.
+struct AdaptedRows {
+    std::vector<int> rows;
+    std::vector<float> scales;
 };
 
 struct Wanted {
@@ -61,8 +69,27 @@ struct Step {
     std::vector<Place> places{};  // one for each row that is still being computed
     std::vector<Wanted> wanted{};
     std::vector<int> first_rows{}, first_drafts{};  // of each feed
+    std::vector<AdaptedRows> adapted{};             // by adapter, up to the last that a feed has
+    std::vector<float> low_values{};                // what updates have narrowed to their rank
+    std::vector<Block> low_blocks{};
 
     int rows() const { return int(places.size()); }
+
+    const AdaptedRows* rows_with(size_t adapter) const {
+        return adapter < adapted.size() && !adapted[adapter].rows.empty() ? &adapted[adapter]
+                                                                          : nullptr;
+    }
+
+    void group_by_adapter() {
+        if (adapted.empty()) return;
+        adapted.assign(adapted.size(), {});
+        for (int row = 0; row < rows(); ++row) {
+            for (const auto& [adapter, scale] : feeds[places[row].feed].adapters) {
+                adapted[adapter].rows.push_back(row);
+                adapted[adapter].scales.push_back(scale);
+            }
+        }
+    }
 
     // For work so light that a task should be several rows.
     template <class Body>

@@ -7,10 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Floats = NDArray[np.float32]
+# Each is (adapter, down, up, scale), in the adapters' order. For the rows of a feed that has the
+# adapter, it adds the feed's scale * scale * up @ down to a matrix. The rank is a multiple of 32.
+_Updates = Sequence[tuple[int, int, int, float]]
 
 PAGE_TOKENS: int
 UNIT_TOKENS: int  # logits are computed for so many neighbouring tokens at a time
 MAX_DRAFTS: int  # in one step of a program that has a state
+MAX_ADAPTERS: int
 
 class WeightType(enum.Enum):
     F32 = ...
@@ -89,6 +93,7 @@ class Feed:
     leave the recurrent state as it was, until they are accepted. `window` has the blocks of each
     page from `window_start` on. A checkpoint (after so many tokens, blocks) copies the state.
     The last `last_states` rows give their final states, whatever else they give.
+    `adapters` are the numbers, in order, and the scales of those whose updates apply.
     """
 
     def __init__(
@@ -104,6 +109,7 @@ class Feed:
         state: Sequence[int] = (),
         checkpoints: Sequence[tuple[int, Sequence[int]]] = (),
         last_states: int = 0,
+        adapters: Sequence[tuple[int, float]] = (),
     ) -> None: ...
 
 class Program:
@@ -127,7 +133,10 @@ class Program:
         scale: float = 1.0,
         by_position: bool = False,
         accumulate: bool = False,
-    ) -> None: ...
+        updates: _Updates = (),
+    ) -> None:
+        """The `down` matrix of an update has a row for each token, as the table does."""
+
     def look_up(
         self, type: WeightType, table: NDArray[np.uint8], first_column: int, out: int, scale: float
     ) -> None:
@@ -165,11 +174,14 @@ class Program:
         scale: float = 1.0,
         cap: float = 0.0,
         heads: int = 1,
+        updates: _Updates = (),
+        up_updates: _Updates = (),
     ) -> None:
         """activation(weight x + bias) * (up x + up_bias) * gate * scale. With no `out`, logits.
 
         A gate that is narrower than the result repeats. With `cap`, what comes before the gate is
         cap * tanh(itself / cap). With `heads`, each part of the outputs reads its part of x alone.
+        `updates` are of `weight`, and `up_updates` of `up`.
         """
 
     def mix_experts(

@@ -32,3 +32,4 @@ SLOWEST_BYTES_PER_SECOND = 4096  # of a body, after that
 READING_SECONDS = 120  # in which a client takes nothing of what waits for it
 KEEP_ALIVE_SECONDS = 4  # httpx gives up after 5 by default
 DRAIN_SECONDS = 60
+ADAPTER_SCALE = 100  # either way from 0

@@ -79,6 +79,20 @@ PROGRAMS = {
             ([1, 39, 2], 62, 3, False, 1, [0, 3], [4, 5], 0), ([0, 5], 0, 2, True, 0, [1], [2], 0)
         ),
     ],
+    "adapted": [
+        *BEGINNING,
+        *matrix(3, "Q8_0", WIDTH, 32),
+        *matrix(4, "F16", TOKENS, 32),
+        ("embed", 0, 2, 1.0, False, False, [(1, 4, 3, 0.5)]),
+        (
+            *("project", 2, 0, 1, None, Activation.silu, 1, None, None, True, 1.0, 0.0, 1),
+            *([(0, 2, 3, 0.5), (1, 2, 3, 2.0)], [(1, 2, 3, 1.0)]),
+        ),
+        *ending(
+            ([1, 39, 2], 0, 3, False, 0, [], [], 0, [], [], 0, [(0, 1.0), (1, 0.5)]),
+            ([0, 5], 0, 2, True, 0, [], [], 0, [], [], 0, [(1, 1.0)]),
+        ),
+    ],
     "recurrent, with experts": [
         *BEGINNING,
         ("recur", Recurrent.shift, [0], [1, 2], normal(4, 2 * WIDTH)),

@@ -62,6 +62,7 @@ class Generation:
     logprobs: int | None = None
     prompt_logprobs: int | None = None
 
+    adapters: Mapping[int, float] = field(default_factory=dict)  # scales. Empty: the model's own
     salt: str = ""  # prefixes are only shared between requests with the same one
     cache_prompt: bool = True  # False: nothing is reused, and nothing is kept
     warnings: tuple[Notice, ...] = ()

@@ -18,6 +18,7 @@ from sayso.api.prepare import start
 from sayso.engine.rules import check_tokens
 from sayso.engine.run import Output, Reply, Run, collect
 from sayso.errors import RequestError
+from sayso.loading.adapters import AdapterSource
 from sayso.loading.load import load_model
 from sayso.loading.loaded import LoadedModel
 from sayso.loading.settings import (
@@ -142,9 +143,12 @@ def load(
     prefill_assistant: bool = False,
     speculation: bool = True,
     model_draft: str | PathLike[str] | None = None,
+    lora: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None,
+    lora_init_without_apply: bool = False,
     smartcontext: bool = False,
 ) -> Model:
     """Load a model file, a folder of safetensors or a hub id. Sizes are in bytes."""
+    adapters = [lora] if isinstance(lora, str | PathLike) else lora or ()
     settings = LoadSettings(
         context_size=context_size,
         threads=threads,
@@ -163,6 +167,8 @@ def load(
         prefill_assistant=prefill_assistant,
         speculation=speculation,
         model_draft=None if model_draft is None else fspath(model_draft),
+        adapters=tuple(map(AdapterSource.read, adapters)),
+        applies_adapters=not lora_init_without_apply,
         smartcontext=smartcontext,
     )
     return Model(load_model(model, settings))

@@ -17,6 +17,8 @@ from sayso.prompts.infill import infill_context, infill_ends, infill_tokens
 
 
 def start(model: LoadedModel, generation: Generation) -> Run:
+    if generation.adapters:
+        model = model.with_scales(generation.adapters)
     request, given = _without_prompts(model, generation), generation.prompt
     if isinstance(given, Conversation):
         with _blaming(generation.prompt_param):

@@ -11,6 +11,7 @@ from typer import BadParameter, Option
 
 from sayso.cli.help import show_peer_flags, show_version
 from sayso.errors import SaysoError
+from sayso.loading.adapters import AdapterSource
 from sayso.loading.settings import SamplingChoice
 from sayso.server.settings import as_url
 from sayso.weights.locate import without_host
@@ -87,6 +88,10 @@ ModelDraft = Annotated[
         metavar="MODEL",
         help="A small model with the same vocabulary, for speed.",
     ),
+]
+Lora = Annotated[
+    list[str] | None,
+    _Model(metavar="[NAME=]PATH[:X]", help="A PEFT folder or GGUF adapter, and its scale."),
 ]
 Pooling = Annotated[
     Literal["mean", "cls", "last"] | None,
@@ -199,7 +204,6 @@ LogFormat = Annotated[
 ControllerAddress = Annotated[
     str | None, _Server(metavar="URL", help="A FastChat controller with which to register.")
 ]
-WorkerAddress = Annotated[str | None, _Server(metavar="URL", help="Where FastChat reaches us.")]
 
 _Action = partial(Option, is_eager=True, allow_from_autoenv=False)
 Config = Annotated[
@@ -216,6 +220,16 @@ Version = Annotated[bool, _Action("--version", callback=show_version, help="Show
 
 def split_commas(values: list[str] | None) -> list[str]:
     return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+
+
+def read_adapters(given: list[str] | None, scale: float = 1.0) -> tuple[AdapterSource, ...]:
+    """Commas divide them, except in a path that exists."""
+    each = [
+        part for v in given or () for part in ([v] if v and Path(v).exists() else split_commas([v]))
+    ]
+    if given and not each:
+        raise SaysoError("--lora is empty.")
+    return tuple(AdapterSource.read(part, scale) for part in each)
 
 
 def read_template(given: str | None) -> Path | str | None:

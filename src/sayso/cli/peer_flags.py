@@ -63,6 +63,9 @@ _APPLIED: dict[str, Effect] = {
     "-hff --hf-file FILE $HF_FILE": Same("--hf-file"),
     "--spec-draft-model FILE $SPEC_DRAFT_MODEL": Same("--model-draft"),
     "--spec-draft-hf -hfd -hfrd --hf-repo-draft REPO $SPEC_DRAFT_HF_REPO": Same("--model-draft"),
+    "--lora FILES": Same("--lora"),
+    "--lora-scaled FILE [N]": Same("--lora"),
+    "--lora-init-without-apply": Same("--lora-init-without-apply"),
     "-hft --hf-token TOKEN": Variable("HF_TOKEN"),
     "--offline $OFFLINE": Variable("HF_HUB_OFFLINE", "1"),
     "--alias NAMES $ALIAS": Same("--alias"),
@@ -138,12 +141,14 @@ _APPLIED: dict[str, Effect] = {
     # KoboldCpp
     "--defaultgenamt N": Default("max_tokens"),
     "--nofastforward": Default("cache_prompt", False),
+    "--loramult X": Same("--loramult"),
     "--parallelrequests N": Same("--parallel"),
     # ai00
     "-i --ip HOST": Same("--host"),
     "-p N": Same("--port"),
     # FastChat's worker
     "--model-path MODEL": Same("--model"),
+    "--worker-address URL": Same("--worker-address"),
     "--no-register": Same("--no-register"),
     "--model-names NAMES": Same("--alias"),
     "--limit-worker-concurrency N": Same("--parallel"),
@@ -228,7 +233,7 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
         --mmproj-auto --mmproj-offload --no-mmproj-offload | -mmdev --mmproj-device NAME
         --image-min-tokens --image-max-tokens --mtmd-batch-max-tokens N | --video-ffmpeg-dir DIR
         --video-fps --video-timestamp-interval N | --tts-lang --tts-voice NAME
-        --media-allow-private-urls | --lora-init-without-apply | --allow-unauthenticated-tools
+        --media-allow-private-urls | --allow-unauthenticated-tools
         --ui-mcp-proxy-allow-private-urls | --models-memory-margin N
     """,
     Refused("sayso speaks plain HTTP; put a proxy with TLS before it"): """
@@ -244,9 +249,8 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
         -mm --mmproj FILE $MMPROJ | -mmu --mmproj-url URL $MMPROJ_URL | --media-path DIR
         --sdmodel --whispermodel --ttsmodel FILE
     """,
-    Refused("sayso applies no adapters; merge it into the model"): """
-        --lora --lora-scaled FILE | --control-vector --control-vector-scaled FILE
-        --control-vector-layer-range START END
+    Refused("sayso applies no control vectors"): """
+        --control-vector --control-vector-scaled FILE | --control-vector-layer-range START END
     """,
     Refused("sayso runs a model as its file describes it"): """
         --rope-scaling KIND $ROPE_SCALING_TYPE | --override-kv --overridekv RULES | --ropeconfig

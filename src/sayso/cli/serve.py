@@ -35,6 +35,7 @@ def serve(
     context_size: options.ContextSize = None,
     quantize: options.Quantize = "q8_0",
     model_draft: options.ModelDraft = None,
+    lora: options.Lora = None,
     tokenizer: options.Tokenizer = None,
     chat_template: options.ChatTemplate = None,
     pooling: options.Pooling = None,
@@ -49,7 +50,6 @@ def serve(
     webui: options.WebUi = True,
     log_format: options.LogFormat = "text",
     controller_address: options.ControllerAddress = None,
-    worker_address: options.WorkerAddress = None,
     threads: options.Threads = None,
     memory: options.Memory = None,
     kv_memory: options.KvMemory = None,
@@ -78,6 +78,11 @@ def serve(
     reasoning_effort: Annotated[str | None, Option(hidden=True)] = None,
     sse_ping_interval: Annotated[int, Option(hidden=True)] = limits.KEEP_ALIVE_SECONDS,
     models_autoload: Annotated[bool, Option(hidden=True)] = True,
+    lora_init_without_apply: Annotated[
+        bool, Option("--lora-init-without-apply", hidden=True)
+    ] = False,
+    loramult: Annotated[float, Option(hidden=True)] = 1.0,
+    worker_address: Annotated[str | None, Option(hidden=True)] = None,
     register: Annotated[bool, Option(hidden=True)] = True,
     log_file: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
@@ -100,6 +105,8 @@ def serve(
         threads=None if threads in (-1, 0) else threads,
         quantize=quantize,
         model_draft=model_draft,
+        adapters=options.read_adapters(lora, loramult),
+        applies_adapters=not lora_init_without_apply,
         memory=memory,
         kv_memory=kv_memory,
         cache_dir=cache_dir,

@@ -57,7 +57,9 @@ def from_arguments(arguments: Sequence[str], own: OwnFlags) -> Iterator[Given | 
                 values.append(words.pop(0))
             else:
                 raise SaysoError(f"{written} needs a value.")
-        yield Given(flag, values[0] if values else None, written)
+        # Older versions of llama-server take FILE SCALE, and newer ones FILE:SCALE.
+        kept = values if flag == "--lora-scaled" else values[:1]
+        yield Given(flag, ":".join(kept) if kept else None, written)
 
 
 def from_environment(environment: Mapping[str, str]) -> Iterator[Given]:
@@ -136,8 +138,15 @@ def _as_argument(flag: str, value: Any, folder: Path) -> str:
         return "on" if value else "off"
     if not isinstance(value, str):
         return json.dumps(value, default=str)
+    if value and flag in ("--lora", "--lora-scaled"):
+        return ",".join(_adapter_in(folder, part.strip()) for part in value.split(","))
     if value and flag in _FILES | _MAYBE_FILES:
         with suppress(OSError, RuntimeError):  # a template can be too long for a name
             if (beside := folder / Path(value).expanduser()).exists() or flag in _FILES:
                 return str(beside)
     return value
+
+
+def _adapter_in(folder: Path, given: str) -> str:
+    name, equals, path = ("", "", given) if (folder / given).exists() else given.rpartition("=")
+    return f"{name}{equals}{folder / Path(path).expanduser()}"

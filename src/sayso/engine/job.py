@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 
 import sayso.limits as limits
+from sayso.engine.adapters import salted
 from sayso.engine.events import Event
 from sayso.engine.report import Miss, Progress, Report, Stop
 from sayso.engine.request import Notice, Request
@@ -22,7 +23,8 @@ class Job:
         # Small enough to survive a trip through JavaScript, or through a 32-bit field.
         self.seed = secrets.randbelow(2**31 - 1) + 1 if request.seed is None else request.seed
         # Its own choices still share its prompt, under a salt that no other request has.
-        self.salt = request.salt if request.cache_prompt else secrets.token_hex(16)
+        salt = request.salt if request.cache_prompt else secrets.token_hex(16)
+        self.salt = salted(salt, request.adapters)
         self.outcome: Future[Report] = Future()
         self.outcome.set_running_or_notify_cancel()
         self.is_cancelled = False
@@ -160,6 +162,7 @@ class Job:
             prompt_ms=1000 * (prompted - started),
             generation_ms=1000 * (now - prompted),
             warnings=tuple(self.warnings),
+            adapters={each.name: each.scale for each in self.request.adapters},
         )
 
 

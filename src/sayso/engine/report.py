@@ -1,6 +1,7 @@
 """The account that every reply gives of itself."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from sayso.engine.request import Notice
@@ -85,6 +86,7 @@ class Report:
     prompt_ms: float
     generation_ms: float
     warnings: tuple[Notice, ...]
+    adapters: Mapping[str, float] = field(default_factory=dict, hash=False)  # scales, by name
 
     def as_json(self) -> dict[str, Any]:
         context = ("limit", "prompt", "reused", "processed", "trimmed")
@@ -98,7 +100,7 @@ class Report:
             "timings": {name: round(getattr(self, name), 2) for name in timings},
             "speculation": {"drafted": self.drafted, "accepted": self.accepted},
             "warnings": [warning._asdict() for warning in self.warnings],
-        }
+        } | ({"adapters": dict(self.adapters)} if self.adapters else {})
 
     def facts(self) -> dict[str, Any]:
         """For a log: without the matches and messages, which can quote the client."""
@@ -119,5 +121,6 @@ class Report:
             f"ended by {', '.join(causes)}; seed {self.seed}"
             + (f"; {self.restored} restored from disk" if self.restored else "")
             + (f"; {self.miss}" if self.miss else "")
+            + "".join(f"; adapter {name} at {scale:g}" for name, scale in self.adapters.items())
             + (f"; warnings: {', '.join(codes)}" if codes else "")
         )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from sayso.engine.adapters import Mix
 from sayso.models.pooling import Pooling
 from sayso.sampling.candidates import Stage
 from sayso.sampling.grammar import Grammar
@@ -68,6 +69,7 @@ class Request:
 
     pooling: Pooling | None = None  # embed the prompts in this way, instead of continuing them
 
+    adapters: Mix = ()
     salt: str = ""  # prefixes are only shared between requests with the same one
     cache_prompt: bool = True  # False: nothing is reused, and nothing is kept
     warnings: tuple[Notice, ...] = ()

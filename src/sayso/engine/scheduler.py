@@ -26,6 +26,7 @@ class Sequence:
     wants_states = False
     is_stored = False  # on disk, if the cache has a folder
     explains_misses = False
+    adapters: tuple[tuple[int, float], ...] = ()
 
     def __init__(self, tokens: list[int], owner: Hashable, salt: str = "") -> None:
         self.tokens = tokens
@@ -176,7 +177,9 @@ class Scheduler(Generic[Scheduled]):
         tokens = (sequence.tokens[start : start + count] + sequence.draft)[:count]
         outputs = max(0, start + count - max(start, sequence.first_output()))
         drafts = max(0, start + count - len(sequence.tokens))
-        feed = Feed(sequence.cache, tokens, outputs, sequence.wants_states, drafts)
+        feed = Feed(
+            sequence.cache, tokens, outputs, sequence.wants_states, drafts, sequence.adapters
+        )
         return Work(sequence, feed, start + count)
 
     def _make_room(self) -> None:

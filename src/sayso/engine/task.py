@@ -17,6 +17,7 @@ class Task(Sequence, ABC):
         self.index = index
         self.prompt = self.request.prompts[index // self.request.n]
         super().__init__(list(self.prompt.tokens), job, job.salt)
+        self.adapters = tuple((each.number, each.scale) for each in self.request.adapters)
         self.stop: Stop | None = None
         # A prompt counts once in the report, however many choices it has.
         self._speaks_for_prompt = self._counts_reuse = index % self.request.n == 0

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from sayso.errors import ModelError, RequestError, SaysoError
 from sayso.loading.listed import Header, Listed
 from sayso.loading.load import Names, find_named
+from sayso.loading.loaded import LoadedModel
 from sayso.loading.pool import Pool
 from sayso.loading.profile import Profile
 from sayso.loading.settings import LoadSettings
@@ -49,13 +50,31 @@ class Catalog:
         self._reader = ThreadPoolExecutor(1, "sayso-headers")
 
     def named(self, name: str) -> Listed | None:
+        """The model that has this name, or an adapter of this name."""
+        return match[0] if (match := self._match(name)) else None
+
+    def adapter_named(self, name: str) -> str | None:
+        return match[1] if (match := self._match(name)) and match[1] not in match[0].names else None
+
+    def as_named(self, listed: Listed, name: str | None) -> LoadedModel:
+        """A model that is held, with the adapters that a request means by this name."""
+        assert listed.model
+        if not listed.adapter_names:
+            return listed.model
+        if name and (adapter := self.adapter_named(name)):
+            return listed.model.with_adapter(adapter)
+        model = listed.model.with_scales(listed.scales)
+        return model.in_place_of(name) if name and not self.named(name) else model
+
+    def _match(self, name: str) -> tuple[Listed, str] | None:
         """Ollama's clients take a name to be the same in any case, and with `:latest` or not."""
         bare = without_host(name).removesuffix(":latest")
         for fold in (str, str.lower):
             for spelling in map(fold, (name, bare, f"{bare}:latest")):
                 for listed in self.models:
-                    if spelling in map(fold, listed.names):
-                        return listed
+                    for own in (*listed.names, *listed.adapter_names):
+                        if spelling == fold(own):
+                            return listed, own
         return None
 
     async def listing(self) -> Sequence[Listed]:
@@ -109,7 +128,7 @@ class Catalog:
         with self._scanning:
             known = {listed.name: listed for listed in self.models}
             models = list(self._named)
-            taken = {name for listed in models for name in listed.names}
+            taken = {name for listed in models for name in listed.names + listed.adapter_names}
             named_paths = {listed.path.resolve() for listed in models}
             for names, path in self._discover():
                 names = (names[0] + path.suffix * (names[0] in taken), *names[1:])
@@ -182,9 +201,11 @@ def open_catalog(
     found = find_named(models, aliases, loading)
     if loading.model_draft and not found:
         raise ModelError("--model-draft drafts for the first MODEL, but none is named.")
+    if loading.adapters and not found:
+        raise ModelError("--lora adapts the first MODEL, but none is named.")
     if loading.model_draft and loading.speculation:  # once, so that no later load downloads it
         loading = replace(loading, model_draft=find(loading.model_draft))
-    first, loading = loading, replace(loading, model_draft=None)
+    first, loading = loading, replace(loading, model_draft=None, adapters=())
     named = [Listed(*each, loading if number else first) for number, each in enumerate(found)]
     pool = Pool(loading, settings.most_loaded, settings.idle_seconds)
     try:

@@ -39,6 +39,7 @@ def fingerprint(
         started.was_quantized,
         started.pooling,
         started.gpu_layers,
+        *((adapter.digest, adapter.scale) for adapter in started.adapters),
     )
     digest = hashlib.sha256(repr(choices).encode())
     for path in _vocabulary_files(checkpoint, settings.tokenizer):

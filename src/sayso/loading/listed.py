@@ -25,6 +25,8 @@ class Listed:
     def __init__(self, names: Names, path: Path, settings: LoadSettings) -> None:
         self.names, self.path, self.settings = tuple(names), path, settings
         self.name = names[0]
+        self.adapter_names = tuple(adapter.name for adapter in settings.adapters)
+        self.scales = settings.usual_scales()  # for a request that chooses no adapter
         self.created = int(time.time())
         # Each is None until the files have been read that far.
         self.header: Header | None = None

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from sayso.engine.engine import Engine
 from sayso.errors import ModelError
+from sayso.loading.adapters import check_names
 from sayso.loading.budget import in_words
 from sayso.loading.card import Card, read_card
 from sayso.loading.disk import cache_folder
@@ -81,6 +82,7 @@ def find_named(
     for name, count in Counter(name for each in found for name in set(each.names)).items():
         if count > 1:
             raise ModelError(f"Two models would both be named {name}.")
+    check_names([name for each in found for name in each.names], settings.adapters)
     return found
 
 
@@ -93,9 +95,11 @@ def prepare(name: str, path: Path, settings: LoadSettings) -> Prepared:
     return Prepared(name, checkpoint, plan, settings, needs)
 
 
-def load_model(model: str | PathLike[str], settings: LoadSettings) -> LoadedModel:
+def load_model(
+    model: str | PathLike[str], settings: LoadSettings, alias: str | None = None
+) -> LoadedModel:
     """For a caller that has one model, and closes it."""
-    [((name, *_), path)] = find_named([model], (), settings)
+    [((name, *_), path)] = find_named([model], [[alias]] if alias else (), settings)
     ledger = Ledger[str](settings)
     prepared = prepare(name, path, settings)
     ledger.enter({name: prepared.needs})
@@ -151,7 +155,8 @@ def _start(
         was_quantized=started.was_quantized,
         heals_by_default=settings.token_healing,
         cuts_in_steps=settings.smartcontext,
-    )
+        adapters=started.adapters,
+    ).with_scales(settings.usual_scales())
 
 
 def _progress_log(name: str, size: int, follow: Progress) -> Progress:
@@ -176,4 +181,5 @@ def _summary(card: Card, started: Started, cache_bytes: int) -> str:
     context = "no context limit" if size == NO_LIMIT else f"context size {size}"
     cache = f"up to {in_words(cache_bytes)} of cache"
     drafts = f"; drafts from {started.draft_name}" if started.drafter else ""
-    return f"{weights}; {started.reason}; {started.kernels}; {context}; {cache}{drafts}"
+    lora = "".join(f"; adapter {adapter.name}" for adapter in started.adapters)
+    return f"{weights}; {started.reason}; {started.kernels}; {context}; {cache}{drafts}{lora}"

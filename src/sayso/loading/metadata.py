@@ -16,7 +16,8 @@ def check_metadata(checkpoint: Checkpoint) -> None:
     if checkpoint.format != "gguf":
         return
     if (kind := checkpoint.settings.get("general.type")) in ("adapter", "imatrix", "mmproj"):
-        raise UnsupportedModel(f"general.type is {kind!r}: the file goes beside a model.")
+        how = ", with --lora" * (kind == "adapter")
+        raise UnsupportedModel(f"general.type is {kind!r}: the file goes beside a model{how}.")
     known = (*_DESCRIPTIVE, f"{checkpoint.architecture}.")
     foreign = sorted(key for key in checkpoint.settings if not key.startswith(known))
     if changing := [key for key in foreign if key.startswith(_CHANGING_THE_MATHS)]:

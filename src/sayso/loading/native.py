@@ -1,6 +1,8 @@
 """Planning and starting a model on our own kernels."""
 
 from sayso._kernels import Processor, Program
+from sayso.engine.adapters import Applied
+from sayso.loading.adapters import check_architecture, open_adapters
 from sayso.loading.budget import Footprint
 from sayso.loading.disk import cache_folder, identity
 from sayso.loading.plan import Plan, Progress, Started
@@ -35,7 +37,10 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
     isa, threads = instruction_set(), settings.threads or default_threads()
     processor = processor_for(settings)
     graph = Graph(Program(processor), quantizes(checkpoint, settings), settings.context_for)
-    pooling = describe(checkpoint, graph)
+    adapters = open_adapters(settings.adapters, settings.quantize == "q8_0")
+    pooling = describe(checkpoint, graph, adapters)
+    for adapter in adapters:
+        check_architecture(adapter, checkpoint)
     vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
 
     def start(cache_bytes: int, progress: Progress) -> Started:
@@ -53,6 +58,10 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
             width=graph.width,
             pooling=settings.pooling or pooling,
             was_quantized=graph.quantizes,
+            adapters=tuple(
+                Applied(number, source.scale, source.name, adapters[number].digest())
+                for number, source in enumerate(settings.adapters)
+            ),
         )
 
     return Plan(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso._kernels import Processor
+from sayso.engine.adapters import Applied
 from sayso.engine.drafts.drafter import Drafter
 from sayso.loading.budget import Footprint
 from sayso.models.graph import Graph
@@ -28,6 +29,7 @@ class Started:
     gpu_layers: int = 0
     drafter: Drafter | None = None
     draft_name: str = ""
+    adapters: tuple[Applied, ...] = ()  # all of them, each at its own scale
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 
-from sayso.errors import UnsupportedModel
+from sayso.errors import ModelError, UnsupportedModel
 from sayso.loading.libllama import NO_GPU, has_gpu, plan_libllama
 from sayso.loading.metadata import check_metadata
 from sayso.loading.native import plan_native
@@ -40,9 +40,9 @@ def plan_runtime(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
 
 def _choose(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
     if settings.runtime == "llamacpp":
-        return plan_libllama(checkpoint, settings, "It was asked for.")
+        return _on_libllama(checkpoint, settings, "It was asked for.")
     if settings.gpu_layers and has_gpu():
-        return plan_libllama(checkpoint, settings, "GPU layers were asked for.")
+        return _on_libllama(checkpoint, settings, "GPU layers were asked for.")
     if settings.gpu_layers:  # as llama-server does, since people pass -ngl by habit
         _log.warning("Running on the CPU: %s", NO_GPU)
         settings = replace(settings, gpu_layers=0)
@@ -51,4 +51,12 @@ def _choose(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
     except UnsupportedModel as error:
         if settings.runtime == "native" or checkpoint.format != "gguf":
             raise
-        return plan_libllama(checkpoint, settings, str(error))
+        return _on_libllama(checkpoint, settings, str(error))
+
+
+def _on_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str) -> Plan:
+    if settings.adapters:
+        raise ModelError(
+            f"Adapters need sayso's own kernels, but the model would run on libllama. {reason}"
+        )
+    return plan_libllama(checkpoint, settings, reason)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sayso.errors import ModelError
+from sayso.loading.adapters import AdapterSource
 from sayso.models.graph import NO_LIMIT
 from sayso.models.pooling import Pooling
 from sayso.prompts.conversation import ChatDefaults, Reasoning
@@ -44,6 +45,8 @@ class LoadSettings:
     token_healing: bool = False
     speculation: bool = True
     model_draft: str | Found | None = None  # a name, as for the model
+    adapters: tuple[AdapterSource, ...] = ()
+    applies_adapters: bool = True  # to a request that chooses none
     smartcontext: bool = False
     parallel: int | None = None  # sequences that run at once
     pooling: Pooling | None = None
@@ -72,6 +75,10 @@ class LoadSettings:
                 f"The reasoning budget is {self.reasoning_budget}; it must be 0 or more, or -1 for "
                 "no limit."
             )
+
+    def usual_scales(self) -> dict[int, float]:
+        applied = self.adapters if self.applies_adapters else ()
+        return {number: adapter.scale for number, adapter in enumerate(applied)}
 
     def own_templates(self) -> dict[str, str]:
         """Those that replace the model's, if any."""

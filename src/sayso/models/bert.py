@@ -33,8 +33,7 @@ _TRAINING_HEADS = r"position_ids|pooler\.|^cls\.(predictions|seq_relationship)"
 
 def bert(model: Module) -> None:
     settings = model.settings
-    if not settings.is_gguf:
-        model.weights.rename(_NAMES)
+    model.rename(_NAMES)
     model.weights.ignore(_TRAINING_HEADS)
     settings.require("position_embedding_type", None, "absolute")
     settings.require("is_decoder", "attention.causal", False)

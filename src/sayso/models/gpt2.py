@@ -25,8 +25,7 @@ _NAMES = {
 
 def gpt2(model: Module) -> None:
     settings = model.settings
-    if not settings.is_gguf:
-        model.weights.rename(_NAMES)
+    model.rename(_NAMES)
     model.weights.ignore(r"\.attn\.(masked_)?bias$")
     settings.require("is_causal", "attention.causal", True)
     settings.require("scale_attn_weights", None, True)

@@ -30,9 +30,12 @@ def granite_hybrid(model: Module) -> None:
     settings.require("normalization_function", None, "rmsnorm")
     if settings.choose("position_embedding_type", "rope.scaling.finetuned", _ROTATES, None):
         rotary = read_rotary(model, attention.head_size)
-        attention = replace(attention, rotary=rotary, interleaved=settings.is_gguf)
+        attention = replace(attention, rotary=rotary, interleaved_in_gguf=True)
     else:
         ignore_rotary(settings)
+        attention = replace(attention, idly_interleaved_in_gguf=True)
+    if "blk.0.ffn_gate_inp.weight" not in model:  # as the converter does
+        model.rename({f"blk.{{}}.ffn_{n}_shexp": f"blk.{{}}.ffn_{n}" for n in ("up", "down")})
     model.graph.set_context(context)
     attention = replace(attention, scale=settings.number("attention_multiplier", "attention.scale"))
     mamba = read_mamba2(settings, _MAMBA_KEYS, mlp.activation, norm)

@@ -70,9 +70,10 @@ class Graph:
         padded = min(width + -width % 32, NO_LIMIT)  # which the kernels can be told, and refuse
         return Buffer(self.once((role, width), lambda: self.program.buffer(padded)), width)
 
-    def matrix(self, tensor: Tensor, exact: bool = False) -> int:
-        """An `exact` one is never quantized at load."""
-        quantize = self.quantizes and not exact and tensor.type in FLOAT_TYPES
+    def matrix(self, tensor: Tensor, exact: bool = False, quantizes: bool | None = None) -> int:
+        """An `exact` one is never quantized at load. `quantizes` is for one from another file."""
+        quantizes = self.quantizes if quantizes is None else quantizes
+        quantize = quantizes and not exact and tensor.type in FLOAT_TYPES
         type = WeightType.Q8_0 if quantize else weight_type(tensor.type)
         matrix = self.program.matrix(type, tensor.rows, tensor.shape[-1])
         self._matrices.append((matrix, tensor))

@@ -29,7 +29,7 @@ def llama(
     rotary = read_rotary(model, attention.head_size, usual_base=rope_base)
     model.graph.set_context(context, rotary.switches_at)
     attention = replace(
-        attention, rotary=rotary, window=window, interleaved=settings.is_gguf, growth=growth
+        attention, rotary=rotary, window=window, interleaved_in_gguf=True, growth=growth
     )
     has_experts = settings.size("num_local_experts", "expert_count")
     feed_forward = read_experts(settings, mlp.activation) if has_experts else mlp

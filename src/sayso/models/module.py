@@ -1,12 +1,15 @@
 """A model, or one block of it: what a layer needs in order to find its weights and use them."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sayso.errors import ModelError
+from sayso.models.adapter import Adapter
 from sayso.models.graph import Graph
 from sayso.models.settings import Settings
 from sayso.models.weights import Weights
@@ -20,7 +23,24 @@ class Module:
     graph: Graph
     settings: Settings
     weights: Weights
+    adapters: tuple[Adapter, ...] = ()
     prefix: str = ""
+
+    def files(self) -> list["Module"]:
+        """The same place in the model's weights and in each adapter's, whose format may differ."""
+        if not self.adapters:
+            return [self]
+        weights = (self.weights, *(adapter.weights for adapter in self.adapters))
+        return [replace(self, weights=each, adapters=()) for each in weights]
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """From transformers' names to GGUF's."""
+        for file in self.files():
+            if not file.weights.is_gguf:
+                file.weights.rename(names)
+
+    def adapters_of(self, name: str) -> list[Adapter]:
+        return [adapter for adapter in self.adapters if self.prefix + name in adapter.weights]
 
     def at(self, name: str) -> "Module":
         return replace(self, prefix=f"{self.prefix}{name}.")
@@ -57,8 +77,8 @@ class Module:
         self.weights.put(self.prefix + name, tensor)
 
     def unfuse(self, name: str, groups: int = 1, **parts: int) -> None:
-        """Give each part of a fused projection its own name, if the file has it fused."""
-        for kind in ("weight", "bias"):
-            if f"{name}.{kind}" in self:
+        """Give each part of a fused projection its own name, in each file that has it fused."""
+        for file, kind in product(self.files(), ("weight", "bias")):
+            if f"{name}.{kind}" in file:
                 named = {f"{self.prefix}{part}.{kind}": rows for part, rows in parts.items()}
-                self.weights.unfuse(f"{self.prefix}{name}.{kind}", named, groups)
+                file.weights.unfuse(f"{self.prefix}{name}.{kind}", named, groups)

@@ -53,7 +53,7 @@ def _describe(model: Module, place: str, norm: Norm, layer: Layer, graph: Graph)
     width = model.graph.width
     graph.set_context(model.graph.trained_context)
     graph.borrow(model.graph, "token_embd", "output")
-    head = replace(model, graph=graph)
+    head = replace(model, graph=graph, adapters=())
     block = head.at(place)
     by_token, by_state = _halves(block.tensor(_MARK, width, 2 * width))
     block.put("nextn.e_proj.weight", by_token)

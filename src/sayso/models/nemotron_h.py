@@ -42,6 +42,7 @@ def nemotron_h(model: Module) -> None:
     )
     settings.require("sliding_window", None, None)
     ignore_rotary(settings)
+    attention = replace(attention, idly_interleaved_in_gguf=True)
     model.graph.set_context(context)
     norm = Norm(settings.number("layer_norm_epsilon", "attention.layer_norm_epsilon", norm.epsilon))
     activation = settings.choose("mamba_hidden_act", None, ACTIVATIONS, "silu")

@@ -49,8 +49,7 @@ def qwen3_5(model: Module, reordered_in_gguf: bool = True) -> None:
     model.graph.set_context(context, rotary.switches_at)
     norm = replace(plain_norm, offset=0 if settings.is_gguf else 1)  # the converter has added it
     attention = replace(attention, rotary=rotary, norm=norm, gated=True)
-    tiled = reordered_in_gguf and settings.is_gguf
-    delta_net = _read_delta_net(settings, mlp.activation, plain_norm, tiled)
+    delta_net = _read_delta_net(settings, mlp.activation, plain_norm, reordered_in_gguf)
 
     def layer(block: Module, hidden: Buffer, is_recurrent: bool = False) -> None:
         mixer = delta_net if is_recurrent else attention
@@ -76,7 +75,7 @@ def qwen3_next(model: Module) -> None:
 
 
 def _read_delta_net(
-    settings: Settings, activation: Activation, norm: Norm, tiled: bool
+    settings: Settings, activation: Activation, norm: Norm, tiled_in_gguf: bool
 ) -> DeltaNet:
     heads = settings.count("linear_num_value_heads", "ssm.time_step_rank", 32)
     size = settings.count("linear_value_head_dim", "ssm.inner_size", 128)
@@ -88,7 +87,7 @@ def _read_delta_net(
         taps=settings.count("linear_conv_kernel_dim", "ssm.conv_kernel", 4),
         activation=activation,
         norm=norm,
-        tiled=tiled,
+        tiled_in_gguf=tiled_in_gguf,
     )
 
 

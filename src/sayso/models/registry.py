@@ -1,8 +1,9 @@
 """Which file describes which architecture."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from sayso.errors import UnsupportedModel
+from sayso.models.adapter import Adapter
 from sayso.models.bert import bert
 from sayso.models.deepseek import deepseek_v3, glm4_moe_lite
 from sayso.models.gemma3 import gemma3
@@ -57,7 +58,7 @@ _FAMILIES: dict[Callable[[Module], None], str] = {
 ARCHITECTURES = {name: family for family, names in _FAMILIES.items() for name in names.split()}
 
 
-def describe(checkpoint: Checkpoint, graph: Graph) -> Pooling:
+def describe(checkpoint: Checkpoint, graph: Graph, adapters: Sequence[Adapter] = ()) -> Pooling:
     """Build a model's whole graph, which checks every setting and shape but reads no matrix."""
     if checkpoint.architecture not in ARCHITECTURES:
         raise UnsupportedModel(
@@ -66,7 +67,7 @@ def describe(checkpoint: Checkpoint, graph: Graph) -> Pooling:
     settings, tensors = Settings(checkpoint), checkpoint.tensors
     if settings.quantization("mxfp4" if checkpoint.architecture == "gpt_oss" else "fp8") == "fp8":
         tensors = widen_fp8(tensors, settings.get("quantization_config.weight_block_size"))
-    model = Module(graph, settings, Weights(tensors))
+    model = Module(graph, settings, Weights(tensors, settings.is_gguf), tuple(adapters))
     try:
         ARCHITECTURES[checkpoint.architecture](model)
     except ValueError as error:
@@ -74,4 +75,6 @@ def describe(checkpoint: Checkpoint, graph: Graph) -> Pooling:
     pooling = read_pooling(checkpoint, settings)
     settings.refuse_unread()
     model.weights.refuse_unread()
+    for adapter in adapters:
+        adapter.refuse_unread(model.weights)
     return pooling

@@ -56,8 +56,7 @@ def read_shape(
     In an `uneven` family layers differ, so each MLP's tensors tell its width.
     """
     settings, weights = model.settings, model.weights
-    if not settings.is_gguf:
-        weights.rename(names)
+    model.rename(names)
     width = settings.count("hidden_size", "embedding_length")
     heads = settings.count("num_attention_heads", "attention.head_count")
     count = settings.most if uneven else settings.count

@@ -14,7 +14,7 @@ def smollm3(model: Module) -> None:
     blocks, width, context, norm, attention, mlp = read_shape(model)
     rotary = read_rotary(model, attention.head_size, usual_base=2e6)
     model.graph.set_context(context, rotary.switches_at)
-    attention = replace(attention, interleaved=settings.is_gguf)
+    attention = replace(attention, interleaved_in_gguf=True)
     settings.require("use_sliding_window", None, False)
     settings.each_layer({"full_attention": None}, [None] * len(blocks))
     period = settings.count("no_rope_layer_interval", None, 4)

@@ -19,7 +19,9 @@ _NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
 class Weights:
     """It notes which tensors are read, since one that is not would be a part left out."""
 
-    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+    def __init__(self, tensors: Mapping[str, Tensor], is_gguf: bool) -> None:
+        self.is_gguf = is_gguf
+        self.ignored: set[str] = set()  # the patterns
         self._tensors = dict(tensors)
         self._unread = set(tensors)
 
@@ -37,6 +39,7 @@ class Weights:
 
     def ignore(self, pattern: str) -> None:
         """For what has no bearing on the next token, such as a vision tower."""
+        self.ignored.add(pattern)
         self._unread = {name for name in self._unread if not re.search(pattern, name)}
 
     def tensor(self, name: str, *shape: int | None) -> Tensor:
@@ -84,10 +87,12 @@ class Weights:
         for part, taken in zip(parts, np.split(rows, ends, axis=1), strict=True):
             self.put(part, fused.take_rows(taken.reshape(-1)))
 
+    def first_unread(self) -> Tensor | None:
+        return self._tensors[min(self._unread)] if self._unread else None
+
     def refuse_unread(self) -> None:
-        if self._unread:
-            name = self._tensors[min(self._unread)].name
-            raise UnsupportedModel(f"The model has a part that is not supported: {name}.")
+        if tensor := self.first_unread():
+            raise UnsupportedModel(f"The model has a part that is not supported: {tensor.name}.")
 
 
 def each_transposed(tensor: Tensor, count: int) -> Tensor:

@@ -85,7 +85,7 @@ class NativeRuntime:
         batch, outputs, self.last_states = [], [], []
         rows = logits = states = 0
         for number, feed in enumerate(feeds):
-            sequence, tokens, count, wants_states, drafts, last_states, inputs = feed
+            sequence, tokens, count, wants_states, drafts, adapters, last_states, inputs = feed
             if inputs is not None:
                 self._states[rows : rows + len(tokens)] = inputs
             rows += len(tokens)
@@ -93,11 +93,8 @@ class NativeRuntime:
             checkpoints = self.cache.extend(sequence, tokens, drafts)
             blocks = sequence.blocks
             where = blocks.pages, blocks.window, blocks.window_start, blocks.state
-            batch.append(
-                ProgramFeed(
-                    tokens, start, count, wants_states, drafts, *where, checkpoints, last_states
-                )
-            )
+            rest = checkpoints, last_states, adapters
+            batch.append(ProgramFeed(tokens, start, count, wants_states, drafts, *where, *rest))
             if drafts and self.has_state:
                 self._drafts[sequence] = number, sequence.length - drafts
             self.last_states.append(self._states[states : states + last_states])

@@ -50,6 +50,7 @@ class Feed(NamedTuple, Generic[Entry]):
     outputs: int  # how many of the last rows to return
     states: bool = False  # return final hidden states instead of logits
     drafts: int = 0  # how many of the last tokens are guesses, which `commit` may take back
+    adapters: Sequence[tuple[int, float]] = ()  # their numbers, in order, and their scales
     # These two are for MTP heads, which only the native runtime has.
     last_states: int = 0  # of how many of the last rows to keep the final states as well
     inputs: Rows | None = None  # the state that goes with each token

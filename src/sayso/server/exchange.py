@@ -98,7 +98,7 @@ class Exchange:
         hold.ready.result()
         assert listed.model
         self._shared.metrics.watch(listed.model)
-        return listed.model
+        return self.catalog.as_named(listed, name)
 
     async def wait(self, future: Future[Any], seconds: float | None = None) -> bool:
         """Unlike a wrapper, this never cancels the future."""

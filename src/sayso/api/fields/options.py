@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 import sayso.limits as limits
+from sayso.api.fields.adapters import AdapterScales, by_id
 from sayso.api.fields.base import Fields, Flat, Neutral
 from sayso.api.fields.biases import BiasFields
 from sayso.api.fields.constraints import ConstraintFields
@@ -46,6 +47,9 @@ class Options(Fields):
     prompt_logprobs: Alternatives | None = None
     cache_salt: Salt = ""
     cache_prompt: bool = True
+    lora: AdapterScales = Field(
+        [], description="The LoRA adapters to apply, in place of those that `model` stands for."
+    )
 
     def fit(self, model: LoadedModel) -> Fit | None:
         return self.fitting.beside(model, self.ending.max_tokens)
@@ -80,6 +84,7 @@ class Options(Fields):
             constraint=self.constraints.constraint(),
             show_controls=not self.skip_special_tokens,
             prompt_logprobs=self.prompt_logprobs,
+            adapters=by_id(self.lora),
             salt=self.cache_salt,
             cache_prompt=self.cache_prompt,
             warnings=(*warnings, *skipped),

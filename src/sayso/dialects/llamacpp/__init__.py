@@ -4,7 +4,7 @@ from functools import partial
 
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.embedding import EmbeddingFields
-from sayso.dialects.llamacpp import completion, information, models
+from sayso.dialects.llamacpp import adapters, completion, information, models
 from sayso.dialects.openai import completions
 from sayso.dialects.openai.chat import ChatBody
 from sayso.dialects.openai.errors import error_body as openai_error
@@ -60,6 +60,8 @@ def routes(has_slots: bool = True) -> list[Route]:
         ),
         own("POST", "/models/load", models.load, models.ModelBody),
         own("POST", "/models/unload", models.unload, models.ModelBody),
+        own("GET", "/lora-adapters", adapters.list_adapters),
+        own("POST", "/lora-adapters", adapters.set_scales, adapters.ScalesBody),
         own("GET", "/props", information.properties(has_slots)),
         own("GET", "/slots", information.slots if has_slots else information.no_slots),
     ]

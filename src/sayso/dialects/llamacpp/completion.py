@@ -185,7 +185,8 @@ class _Results:
     @cached_property
     def _settings(self) -> Json:
         body, biases = self._body, self._run.request.bias
-        return body.options.settings(self._run.job.seed, body.text.logprobs) | {
+        job = self._run.job
+        return body.options.settings(job.seed, body.text.logprobs, job.request.adapters) | {
             "stream": body.stream,
             "timings_per_token": body.timings_per_token,
             "logit_bias": [{"token": id, "bias": max(b, -100)} for id, b in biases.items()],

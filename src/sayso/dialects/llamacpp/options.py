@@ -16,6 +16,7 @@ from sayso.api.generation import Generation, Text
 from sayso.dialects import front_ends
 from sayso.dialects.front_ends import ClampedShare, DryBase, Temperature, TopK
 from sayso.dialects.route import Json
+from sayso.engine.adapters import Mix
 from sayso.engine.request import Notice
 from sayso.loading.loaded import LoadedModel
 from sayso.prompts.conversation import Conversation
@@ -83,7 +84,7 @@ class LlamaOptions(Options):
         "n_probs": "logprobs",
         "n_cmpl": "n",
     } | front_ends.ALIASES
-    unsupported = {"lora": ([],), "post_sampling_probs": (False,)}
+    unsupported = {"post_sampling_probs": (False,)}
     # SillyTavern's note of the size to which it has already cut the prompt.
     inert = frozenset({"truncation_length", "num_ctx", "oai_compat"})
 
@@ -114,7 +115,7 @@ class LlamaOptions(Options):
         usual = super().generation(model, prompt, warnings, add_special_tokens)
         return self.front_end.applied_to(usual, model)
 
-    def settings(self, seed: int | None = None, n_probs: int | None = None) -> Json:
+    def settings(self, seed: int | None = None, n_probs: int | None = None, mix: Mix = ()) -> Json:
         """The effective settings, under llama.cpp's names."""
         limit = -1 if self.ending.max_tokens is None else self.ending.max_tokens
         return self.sampling.settings() | {
@@ -128,7 +129,7 @@ class LlamaOptions(Options):
             "max_tokens": limit,
             "n_probs": n_probs or 0,
             "post_sampling_probs": False,
-            "lora": [],
+            "lora": [{"id": adapter.number, "scale": adapter.scale} for adapter in mix],
         }
 
 

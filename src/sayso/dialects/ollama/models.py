@@ -37,7 +37,8 @@ async def list_models(call: Call, body: None) -> Json:
     entries = []
     for listed in await call.catalog.listing():
         with suppress(ModelError):
-            entries.append(_entry(listed.name, (await call.catalog.header(listed)).card))
+            card = (await call.catalog.header(listed)).card
+            entries += [_entry(name, card) for name in (listed.name, *listed.adapter_names)]
     return {"models": entries}
 
 

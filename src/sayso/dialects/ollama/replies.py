@@ -68,9 +68,10 @@ class Replies:
 
     async def hold(self) -> LoadedModel:
         call, body = self._call, self._body
-        self._name = (await call.catalog.find(body.model)).name
+        listed = await call.catalog.find(body.model)
+        self._name = call.catalog.adapter_named(body.model or "") or listed.name
         framing = self._framing if body.stream else None
-        return await call.hold(self._name, framing, keep_alive=body.keep_alive)
+        return await call.hold(body.model or listed.name, framing, keep_alive=body.keep_alive)
 
     async def deliver(
         self, model: LoadedModel, run: Run, more: Callable[[Output], Json] = lambda reply: {}

@@ -32,6 +32,12 @@ def _entry(listed: Listed, pool: Pool) -> Json:
     }
 
 
+def _adapter_entry(name: str, listed: Listed, pool: Pool) -> Json:
+    """`parent` is vLLM's."""
+    own = {"id": name, "aliases": [name], "display_name": name, "parent": listed.name}
+    return _entry(listed, pool) | own
+
+
 def _status(listed: Listed, pool: Pool) -> Json:
     status: Json = {"value": pool.status(listed), "args": []}
     if status["value"] == "loading":
@@ -42,14 +48,18 @@ def _status(listed: Listed, pool: Pool) -> Json:
 
 
 async def list_models(call: Call, body: None) -> Json:
-    """List the models, in memory or not."""
-    entries = [_entry(listed, call.catalog.pool) for listed in await call.catalog.listing()]
+    """List the models, in memory or not, and then their adapters."""
+    models, pool = await call.catalog.listing(), call.catalog.pool
+    entries = [_entry(listed, pool) for listed in models]
+    entries += [_adapter_entry(name, m, pool) for m in models for name in m.adapter_names]
     return {"object": "list", "data": entries, "has_more": False}
 
 
 async def show_model(call: Call, body: None) -> Json:
     """Describe one model."""
-    return _entry(await call.catalog.find(call.path["id"]), call.catalog.pool)
+    listed, pool = await call.catalog.find(call.path["id"]), call.catalog.pool
+    adapter = call.catalog.adapter_named(call.path["id"])
+    return _adapter_entry(adapter, listed, pool) if adapter else _entry(listed, pool)
 
 
 async def health(call: Call, body: None) -> Json:

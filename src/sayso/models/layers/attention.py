@@ -23,7 +23,8 @@ class Attention:
     scale: float | None = None  # of the scores, if it is not one over the root of the head's size
     window: int = 0  # how many positions a token sees; 0 for all of them
     rotary: Rotary | None = None
-    interleaved: bool = False  # the file pairs neighbouring dimensions for rotation, not halves
+    interleaved_in_gguf: bool = False  # it pairs neighbouring dimensions for rotation, not halves
+    idly_interleaved_in_gguf: bool = False  # it does so though nothing rotates, and stays so
     norm: Norm | None = None  # of each query and key
     gated: bool = False  # each head's query is followed by a gate for its output
     normalizes_values: bool = False  # with no weights
@@ -47,8 +48,11 @@ class Attention:
         block.unfuse("attn_qkv", attn_q=width * (1 + self.gated), attn_k=kv_width, attn_v=kv_width)
         if self.gated:
             block.unfuse("attn_q", self.heads, attn_q=size, attn_gate=size)
-        if self.interleaved:
-            pair_halves(block, size, "attn_q", "attn_k")
+        for file in block.files():
+            if self.interleaved_in_gguf and file.weights.is_gguf:
+                pair_halves(file, size, "attn_q", "attn_k")
+            elif self.idly_interleaved_in_gguf and file.weights.is_gguf != block.weights.is_gguf:
+                pair_halves(file, size, "attn_q", "attn_k", undo=block.weights.is_gguf)
         rotation = self.rotary.angles(graph) if self.rotary else None
         epsilon = self.norm.epsilon if self.norm else 0
 

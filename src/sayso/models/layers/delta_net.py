@@ -22,7 +22,7 @@ class DeltaNet:
     taps: int
     activation: Activation  # after the convolution
     norm: Norm
-    tiled: bool  # neighbouring value heads read different key heads, not the same one
+    tiled_in_gguf: bool  # neighbouring value heads read different key heads, not the same one
 
     def __post_init__(self) -> None:
         if self.value_heads % self.key_heads:
@@ -35,7 +35,10 @@ class DeltaNet:
         width, key_width = heads * self.value_size, self.key_heads * self.key_size
         rates = block.vector("ssm_a", heads)
         rates = rates if block.settings.is_gguf else -np.exp(rates)  # as the converter does
-        self._unfuse(block, width, key_width)
+        for file in block.files():
+            self._unfuse(file, width, key_width)
+        if self.tiled_in_gguf:
+            self._order_adapters(block, key_width)
 
         mixed = linear(block, "attn_qkv", source, 2 * key_width + width)
         gate = linear(block, "attn_gate", source, width, Activation.silu)
@@ -48,7 +51,8 @@ class DeltaNet:
         mixed = convolve(block, "ssm_conv1d", mixed, self.taps, self.activation)
 
         group = heads // self.key_heads
-        key_heads = [n % self.key_heads if self.tiled else n // group for n in range(heads)]
+        is_tiled = self.tiled_in_gguf and block.weights.is_gguf
+        key_heads = [n % self.key_heads if is_tiled else n // group for n in range(heads)]
         read = graph.buffer("read", width)
         graph.program.delta_rule(
             mixed.id, steps.id, strengths.id, read.id, rates, key_heads, self.key_size
@@ -70,3 +74,19 @@ class DeltaNet:
             *mixed, gate = (part.reshape(-1) for part in np.split(rows, ends, axis=1))
             block.put("attn_qkv.weight", fused.take_rows(np.concatenate(mixed)))
             block.put("attn_gate.weight", fused.take_rows(gate))
+
+    def _order_adapters(self, block: Module, key_width: int) -> None:
+        """One of the other format gets its value heads in the model's order."""
+        tiled = np.arange(self.value_heads).reshape(self.key_heads, -1).T.ravel()
+        heads = tiled if block.weights.is_gguf else np.argsort(tiled)
+        values = (heads[:, None] * self.value_size + np.arange(self.value_size)).ravel()
+        mixed = np.concatenate([np.arange(2 * key_width), 2 * key_width + values])
+        orders = {"attn_qkv": mixed, "attn_gate": values, "ssm_alpha": heads, "ssm_beta": heads}
+        for adapter, file in zip(block.adapters, block.files()[1:], strict=True):
+            if file.weights.is_gguf == block.weights.is_gguf:
+                continue
+            for part, rows in orders.items():
+                if (name := f"{part}.weight") in file:
+                    file.put(name, file.tensor(name, len(rows), None).take_rows(rows))
+            if "ssm_out.weight" in file:
+                adapter.take_columns(f"{block.prefix}ssm_out.weight", values)

@@ -1,6 +1,7 @@
 """The two ends of a model: from tokens to states, and from states to logits."""
 
 from sayso.models.graph import Buffer
+from sayso.models.layers.linear import updates_of
 from sayso.models.module import Module
 from sayso.weights.tensor import Tensor
 
@@ -12,9 +13,12 @@ def embed(
     graph, table = model.graph, model.tensor("token_embd.weight", None, width)
     graph.vocabulary_size, graph.width = table.shape
     hidden = graph.buffer(role, graph.width)
-    graph.program.embed(
-        graph.once("token_embd", lambda: graph.matrix(table, exact)), hidden.id, scale
-    )
+    matrix = graph.once("token_embd", lambda: graph.matrix(table, exact))
+    updates = [
+        adapter.of_table(graph, "token_embd.weight", *table.shape)
+        for adapter in model.adapters_of("token_embd.weight")
+    ]
+    graph.program.embed(matrix, hidden.id, scale, updates=updates)
     return hidden
 
 
@@ -32,4 +36,5 @@ def unembed(
     name = "token_embd" if is_tied else "output"
     table = model.tensor(f"{name}.weight", graph.vocabulary_size, graph.width)
     matrix = graph.once(name, lambda: graph.matrix(table, exact))
-    graph.program.project(states.id, None, matrix, scale=scale, cap=cap)
+    updates = updates_of(model, "output", (graph.vocabulary_size, graph.width), exact)
+    graph.program.project(states.id, None, matrix, scale=scale, cap=cap, updates=updates)

@@ -129,4 +129,8 @@ def shared_gate(block: Module, source: Buffer) -> Buffer:
         (32, source.width), lambda rows: np.tile(values, (len(rows), 1))
     )
     block.put(f"{name}.weight", repeated)
+    for file in block.files()[1:]:
+        if f"{name}.weight" in file:
+            up = file.tensor(f"{name}.weight", 1, None)
+            file.put(f"{name}.weight", up.take_rows(np.zeros(32, np.intp)))
     return linear(block, name, source, 32, Activation.sigmoid, exact=True)

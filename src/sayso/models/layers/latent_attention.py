@@ -57,8 +57,8 @@ class LatentAttention:
         query = "attn_q_b" if self.query_rank else "attn_q"
         block.unfuse(query, self.heads, attn_q_plain=self.plain_size, attn_q_rotated=rotated)
         block.unfuse("attn_kv_a_mqa", attn_latent=self.rank, attn_k=rotated)
-        if self.interleaved:
-            pair_halves(block, rotated, "attn_q_rotated", "attn_k")
+        for file in block.files() if self.interleaved else ():
+            pair_halves(file, rotated, "attn_q_rotated", "attn_k")
         if "attn_kv_b.weight" in block:  # the converter has done this for newer GGUF files
             block.unfuse(
                 "attn_kv_b", self.heads, attn_k_b=self.plain_size, attn_v_b=self.value_size

@@ -1,6 +1,7 @@
 """Products with a weight matrix."""
 
 from sayso._kernels import Activation
+from sayso.models.adapter import Update
 from sayso.models.graph import Buffer
 from sayso.models.module import Module, Vector
 
@@ -33,10 +34,10 @@ def linear(
     """
     graph = module.graph
     target = graph.buffer(name, out) if isinstance(out, int) else out
+    shape = target.width, source.width // heads
 
     def matrix(name: str) -> int:
-        tensor = module.tensor(f"{name}.weight", target.width, source.width // heads)
-        return graph.matrix(tensor, exact)
+        return graph.matrix(module.tensor(f"{name}.weight", *shape), exact)
 
     graph.program.project(
         source.id,
@@ -50,5 +51,15 @@ def linear(
         accumulate=target.accumulates,
         scale=target.scale,
         heads=heads,
+        updates=updates_of(module, name, shape, exact) if heads == 1 else (),
+        up_updates=updates_of(module, up, shape, exact) if up else (),
     )
     return target
+
+
+def updates_of(module: Module, name: str, shape: tuple[int, int], exact: bool) -> list[Update]:
+    """What the model's adapters add to a product's matrix."""
+    return [
+        adapter.of_product(module.graph, f"{module.prefix}{name}.weight", shape, exact)
+        for adapter in module.adapters_of(f"{name}.weight")
+    ]

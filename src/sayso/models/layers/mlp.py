@@ -24,7 +24,13 @@ class Mlp:
         if not self.gated:
             inner = linear(block, up, source, width, self.activation)
         else:
-            if f"{first}.weight" not in block:
-                block.unfuse(up, 1, **{first: width, up: width})
+            for file in block.files():
+                # An adapter may have `up` alone, unfused.
+                if f"{first}.weight" not in file and _has_more_rows(file, up, width):
+                    file.unfuse(up, 1, **{first: width, up: width})
             inner = linear(block, first, source, width, self.activation, up=up)
         return linear(block, down, inner, out or source.width, gate=gate)
+
+
+def _has_more_rows(file: Module, name: str, rows: int) -> bool:
+    return f"{name}.weight" in file and file.any_shape(f"{name}.weight").rows > rows

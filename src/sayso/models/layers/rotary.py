@@ -35,12 +35,13 @@ def plain_frequencies(base: float, dimensions: int) -> Frequencies:
     return base ** -(np.arange(0, dimensions, 2) / dimensions)
 
 
-def pair_halves(block: Module, size: int, *projections: str) -> None:
+def pair_halves(block: Module, size: int, *projections: str, undo: bool = False) -> None:
     """For a file that rotates neighbouring dimensions together, where the kernels take halves."""
     for name in (f"{name}.{kind}" for name in projections for kind in ("weight", "bias")):
         if name in block and (tensor := block.any_shape(name)).rows % size == 0:
             pairs = np.arange(tensor.rows).reshape(-1, size // 2, 2)
-            block.put(name, tensor.take_rows(pairs.swapaxes(1, 2).reshape(-1)))
+            order = pairs.swapaxes(1, 2).reshape(-1)
+            block.put(name, tensor.take_rows(np.argsort(order) if undo else order))
 
 
 def ignore_rotary(settings: Settings) -> None:
