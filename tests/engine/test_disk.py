@@ -7,6 +7,7 @@ import shutil
 import stat
 import tempfile
 import threading
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -296,6 +297,17 @@ def test_two_servers_share_their_entries_and_one_limit(tmp_path, monkeypatch, ki
 
         assert reused(two, PROMPT) == len(PROMPT) - 1
     assert len(entries(tmp_path)) <= 30
+
+
+def test_an_entry_is_seen_even_if_the_folders_clock_has_not_moved(tmp_path, monkeypatch):
+    now = time.time_ns() + 60 * 10**9  # still recent, however slow the test
+    monkeypatch.setattr(Folder, "changed_at", lambda _: now)
+    monkeypatch.setattr(writer, "_REFRESH_SECONDS", 0.01)
+    with server(tmp_path) as runtime:
+        after_restart(tmp_path, "pages")
+        wait_until(lambda: runtime.cache._disk.find(PROMPT, "").length == len(PROMPT))
+
+        assert reused(runtime, PROMPT) == len(PROMPT) - 1
 
 
 def test_a_server_that_is_stuck_with_the_lock_stops_only_the_writing(tmp_path, monkeypatch, caplog):

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
@@ -11,6 +12,9 @@ from sayso.cache.disk.folder import Folder
 from sayso.cache.disk.index import Index
 
 _log = logging.getLogger("sayso.cache")
+
+# In nanoseconds. A change that comes so soon after another may leave the folder's time as it was.
+_COARSEST_CLOCK = 2 * 10**9
 
 
 class Store:
@@ -34,7 +38,8 @@ class Store:
         try:
             if (changed_at := self._folder.changed_at()) == self._listed_at:
                 return
-            self._listed_at, names = changed_at, self._folder.names()
+            is_settled = time.time_ns() - changed_at > _COARSEST_CLOCK
+            self._listed_at, names = changed_at if is_settled else None, self._folder.names()
         except OSError:
             self._listed_at, names = None, []
         own = {bytes.fromhex(name[17:49]) for name in names if name.startswith(self._model)}
