@@ -12,6 +12,7 @@ import pytest
 import sayso
 from sayso.errors import ModelError
 from tests.models import families
+from tests.support import adapters
 
 PROMPT = np.random.default_rng(2).integers(0, 256, 200).tolist()
 OPTIONS = {"max_tokens": 6, "seed": 1, "logprobs": 2, "ignore_eos": True}
@@ -68,6 +69,22 @@ def test_whatever_changes_the_bits_changes_the_key(tmp_path, monkeypatch):
 
     assert [report.reused for report in reports] == [0] * 4
     assert answer(moved, tmp_path, speculation=False)[0].restored == 199
+
+
+def test_an_adapter_is_known_by_its_contents_and_not_by_its_name(tmp_path):
+    def adapted(seed, **fields):
+        pairs = adapters.draw({"model.layers.0.mlp.up_proj.weight": (512, 256)}, seed)
+        lora = [adapters.write_peft(tmp_path / "adapter", pairs)]
+        report, tokens = answer(model, tmp_path, options=OPTIONS | fields, lora=lora)
+        return report.restored, tokens
+
+    model = written(tmp_path, "llama")
+    plain = answer(model, tmp_path)[1]
+    (first, tokens), (second, _) = adapted(1), adapted(2)
+
+    assert (first, second) == (0, 0) and tokens != plain
+    assert adapted(1) == (199, tokens)
+    assert adapted(1, lora=[{"id": 0, "scale": 0}]) == (199, plain)
 
 
 def test_a_request_can_keep_itself_off_the_disk_and_embeddings_stay_off_it(tmp_path):
