@@ -207,6 +207,15 @@ def test_embeddings_are_openais_and_a_long_text_keeps_its_start(quick_http, prom
     assert ok(quick_http.post("/api/embed", json={"input": []}))["embeddings"] == []
 
 
+def test_the_go_clients_empty_fields_count_as_left_out(quick, quick_http):
+    for names in ({"model": quick.name, "name": ""}, {"model": "", "name": quick.name}):
+        shown = names | {"system": "", "template": "", "verbose": False, "options": None}
+        pulled = names | {"username": "", "password": "", "stream": False}
+
+        assert "sayso" not in ok(quick_http.post("/api/show", json=shown))
+        assert ok(quick_http.post("/api/pull", json=pulled)) == {"status": "success"}
+
+
 def test_the_lists_describe_the_model(quick, quick_http, tiny_folder):
     [listed], [running] = (ok(quick_http.get(f"/api/{r}"))["models"] for r in ("tags", "ps"))
     shown = ok(quick_http.post("/api/show", json={"name": listed["name"]}))

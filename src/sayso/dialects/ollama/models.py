@@ -5,6 +5,7 @@ import math
 import time
 from contextlib import suppress
 from importlib.metadata import version
+from typing import Any
 
 from sayso.api.fields import Fields
 from sayso.dialects.ollama.options import OllamaOptions
@@ -24,8 +25,18 @@ _PARAMETERS = {
 }
 
 
-class ShowBody(Fields):
+class AboutModel(Fields):
     aliases = {"name": "model"}
+
+    @classmethod
+    def unwrapped(cls, values: Any) -> Any:
+        """Ollama's Go client sends both names, and leaves one of them empty."""
+        if not isinstance(values, dict):
+            return values
+        return values | {key: None for key in ("name", "model") if values.get(key) == ""}
+
+
+class ShowBody(AboutModel):
     unsupported = {"system": ("",), "template": ("",), "options": ({},)}
     inert = frozenset({"verbose"})
 

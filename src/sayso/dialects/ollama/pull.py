@@ -8,7 +8,7 @@ from contextlib import aclosing
 
 from pydantic import Field
 
-from sayso.api.fields import Fields
+from sayso.dialects.ollama.models import AboutModel
 from sayso.dialects.ollama.replies import MEDIA_TYPE, error_line, line
 from sayso.dialects.route import Call, Framing, Json, Stream, warnings_as_json
 from sayso.errors import ModelError, RequestError
@@ -20,8 +20,7 @@ _LINE_SECONDS = 0.25
 _FIRST_STEP: Json = {"status": "pulling manifest"}
 
 
-class PullBody(Fields):
-    aliases = {"name": "model"}
+class PullBody(AboutModel):
     unsupported = {"insecure": (False,), "username": ("",), "password": ("",)}
 
     model: str = Field(max_length=512, description="A listed model, or a hub id to download.")
