@@ -80,6 +80,21 @@ def test_list_show_and_ps(sdk, model):
     assert shown.modelinfo["llama.context_length"] == 2048
 
 
+def test_a_model_is_pulled_loads_on_demand_and_is_unloaded(serve, model):
+    """The other server has put it in the cache, so the pull downloads nothing."""
+    sdk = ollama.Client(serve("--allow-download", model))
+    steps = [step.status for step in sdk.pull(f"hf.co/{model}", stream=True)]
+
+    assert steps[-1] == "success" and model in [entry.model for entry in sdk.list().models]
+    assert not sdk.ps().models
+    reply = sdk.chat(model, QUESTION, options=GREEDY, keep_alive="10m")
+    assert "Paris" in reply.message.content and reply.load_duration > 0
+    assert [entry.model for entry in sdk.ps().models] == [model]
+    assert sdk.generate(model, keep_alive=0).done_reason == "unload" and not sdk.ps().models
+    with pytest.raises(ollama.ResponseError, match="--allow-download"):
+        sdk.pull("another/model")
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_refusal_is_raised_with_its_cause(sdk, model, stream):
     with pytest.raises(ollama.ResponseError, match="reads only text") as raised:

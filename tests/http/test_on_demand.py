@@ -2,6 +2,8 @@
 
 import json
 import logging
+import os
+import random
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +14,7 @@ import httpx2
 import psutil
 import pytest
 
+from sayso.errors import ModelError
 from sayso.loading import budget, load
 from sayso.loading.catalog import CatalogSettings, open_catalog
 from sayso.loading.load import LoadSettings
@@ -100,6 +103,7 @@ def test_a_folder_is_listed_and_described_without_a_load(serve, folder, original
     families.write_gguf(folder / "parts.gguf", "qwen3", split_max_tensors=15)
     for name in (".hidden.gguf", "notes.txt", "line\nbreak.gguf"):
         (folder / name).touch()
+    os.mkfifo(folder / "pipe.gguf")
     names = {"a", "b", "c", "parts", "tensors", "vision", "o/r/x", "o/r/y"}
 
     with serve() as server:
@@ -111,7 +115,44 @@ def test_a_folder_is_listed_and_described_without_a_load(serve, folder, original
 
         shutil.move(folder / "b.gguf", folder / "new.gguf")
         assert [ok(server.ask(name))["model"] for name in ("a", "new", None)] == ["a", "new", "new"]
+        assert [ok(server.ask(name))["model"] for name in ("a.gguf", " a ")] == ["a", "a"]
         assert ok(server.post("/api/show", model="a")) == shown and "b" not in server.statuses()
+
+
+def test_ollamas_own_folder_is_listed_under_its_names(serve, tmp_path, original, caplog):
+    (store := tmp_path / "store").joinpath("blobs").mkdir(parents=True)
+    shutil.copy(original, store / "blobs" / f"sha256-{'0' * 64}")
+
+    def write(place, *kinds, digest=f"sha256:{'0' * 64}"):
+        layers = [
+            {"mediaType": f"application/vnd.ollama.image.{k}", "digest": digest} for k in kinds
+        ]
+        (path := store / "manifests" / place).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({"schemaVersion": 2, "layers": layers}))
+
+    write("registry.ollama.ai/library/tiny/latest", "model", "template")
+    write("registry.ollama.ai/me/tiny/v1", "model")
+    write("hf.co/Owner/Repo/Q8_0", "model")
+    write("registry.ollama.ai/library/tiny/tuned", "model", "adapter")
+    write("registry.ollama.ai/library/tiny/cloud")
+    write("registry.ollama.ai/library/tiny/elsewhere", "model", digest="../../models/a.gguf")
+
+    with serve(folder=store) as server:
+        assert set(server.statuses()) == {"tiny:latest", "me/tiny:v1", "hf.co/Owner/Repo:Q8_0"}
+        assert ok(server.ask("tiny"))["model"] == "tiny:latest"
+    assert "not a Modelfile's TEMPLATE" in caplog.text
+
+
+def test_the_log_names_the_model_that_a_warning_or_a_bad_file_is_about(serve, folder, caplog):
+    (folder / "b.gguf").write_text("<html>")
+    with serve(loading={"context_size": 100_000}) as server:
+        for _ in range(2):
+            assert len(ok(server.get("/api/tags"))["models"]) == 2
+        assert "not a GGUF file" in server.statuses()["b"]["error"]
+        ok(server.ask("a"))
+
+    unreadable, warning = caplog.messages
+    assert unreadable.startswith("Cannot load b: ") and warning.startswith("a: The context size")
 
 
 def test_a_request_cannot_name_a_path_or_start_a_download(serve, folder, original, hub):
@@ -212,7 +253,8 @@ def test_the_memory_budget_unloads_too_and_is_never_overdrawn(serve, folder, mon
             assert sum(entry["size"] for entry in ok(server.get("/api/ps"))["models"]) <= room
         assert server.having("loaded") == {"a", "c"}
     with serve(loading={"memory": program + one - 1}) as server:
-        assert "--memory" in server.ask("a").json()["error"]["message"]
+        message = server.ask("a").json()["error"]["message"]
+        assert message.startswith("Cannot load a: ") and "--memory" in message
 
 
 def test_a_running_request_keeps_its_model_and_cannot_starve_another(serve, later):
@@ -233,6 +275,36 @@ def test_a_running_request_keeps_its_model_and_cannot_starve_another(serve, late
         assert listed.loads == 2 and server.having("loaded") == {"a"}
 
 
+def test_a_crowd_that_loads_and_unloads_at_random_always_gets_its_answer(serve, folder, later):
+    (folder / "broken.gguf").touch()
+
+    def client(seed):
+        choose = random.Random(seed).choice
+        for _ in range(3):
+            name, route = choose("abc"), choose(["/models/load", "/models/unload", "/api/generate"])
+            server.post(route, model=choose([*"abc", "broken"]), keep_alive=choose([0, 0.01, -1]))
+            assert text(ok(server.ask(name))) == expected
+            assert len(server.catalog.pool.in_memory()) <= 2
+
+    with serve(most_loaded=2) as server:
+        expected = text(ok(server.ask("a")))
+        for each in [later(client, seed) for seed in range(4)]:
+            each.result()
+        assert ok(server.get("/health"))
+
+
+def test_a_draft_model_is_the_first_models_alone_and_is_downloaded_once(serve, folder, hub):
+    hub.files["draft.gguf"] = (folder / "b.gguf").read_bytes()
+    with serve(folder / "a.gguf", loading={"model_draft": REPOSITORY}, most_loaded=1) as server:
+        hub.files["draft.gguf"] = b"a later revision"
+        for name in "ba":
+            ok(server.ask(name))
+            assert ("drafts from" in server.catalog.named(name).model.summary) == (name == "a")
+    assert hub.downloads == ["draft.gguf"]
+    with pytest.raises(ModelError, match="none is named"), serve(loading={"model_draft": "x"}):
+        pass
+
+
 def test_a_client_that_leaves_the_queue_costs_no_model_its_place(serve, later):
     with serve(most_loaded=1, server={"max_requests": 2}) as server:
         ok(server.ask("a"))
@@ -246,6 +318,17 @@ def test_a_client_that_leaves_the_queue_costs_no_model_its_place(serve, later):
             wait_until(lambda: not server.having("loading"))
 
         assert ok(running.result()) and server.having("loaded") == {"a"}
+
+
+def test_a_request_that_waits_for_a_load_is_told_when_the_server_stops(serve, may_load, later):
+    with serve() as server:
+        waiting = later(server.ask, "a")
+        wait_until(lambda: server.having("loading"))
+        later(server.catalog.close)
+        refusal = waiting.result()
+        may_load.set()
+
+    assert (refusal.status_code, refusal.json()["error"]["code"]) == (503, "shutting_down")
 
 
 def test_load_and_unload_by_hand(serve, may_load):

@@ -170,3 +170,5 @@ def test_pull_prints_an_id_that_stays_the_same_model_and_list_has_both(hub):
     assert command("list") == command("list", "--models-dir", constants.HF_HUB_CACHE)
     with pytest.raises(sayso.ModelError, match="no such revision"):
         command("pull", f"{REPOSITORY}@nothing")
+    with pytest.raises(sayso.SaysoError, match="name a branch"):
+        command("pull", REPOSITORY, "--revision", "../main")

@@ -1,7 +1,7 @@
 """sayso pull and sayso list"""
 
 import json
-from datetime import datetime
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +29,8 @@ def pull(
         raise SaysoError(f"{model} is not a hub id, which looks like owner/name.")
     if revision and hub_id.revision not in (None, revision):
         raise SaysoError(f"Give the revision once, not as @{hub_id.revision} and as {revision}.")
+    if revision and not HubId.read(f"{hub_id.repository}@{revision}"):
+        raise SaysoError(f"--revision is {revision!r}: name a branch, a tag or a commit.")
     path = fetch(hub_id.repository, hub_id.quantization, revision or hub_id.revision)
     echo(hub_id._replace(revision=commit_of(path)))
 
@@ -47,9 +49,9 @@ def list_models(
     for (name, *_), path in models_in(models_dir) if models_dir else cached_models():
         stats = [file.stat() for file in weight_files(path)]
         size, commit = sum(stat.st_size for stat in stats), commit_of(path)
-        modified = datetime.fromtimestamp(max((stat.st_mtime for stat in stats), default=0))
+        modified = max((str(date.fromtimestamp(stat.st_mtime)) for stat in stats), default="-")
         entries.append({"name": name, "size": size, "revision": commit, "path": str(path)})
-        rows.append((inert(name), in_words(size), (commit or "-")[:12], f"{modified:%Y-%m-%d}"))
+        rows.append((inert(name), in_words(size), (commit or "-")[:12], modified))
     if as_json:
         echo(json.dumps(entries, indent=2))
     elif not entries:

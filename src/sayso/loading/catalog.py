@@ -1,6 +1,7 @@
 """The models that a server lists. A request's `model` is looked up here, and is never a path."""
 
 import asyncio
+import logging
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,6 +21,9 @@ from sayso.loading.profile import Profile
 from sayso.loading.settings import LoadSettings
 from sayso.weights.discover import models_in
 from sayso.weights.locate import Found, HubId, find, without_host
+from sayso.weights.ollama_store import is_ollama_store
+
+_log = logging.getLogger("sayso")
 
 Result = TypeVar("Result")
 
@@ -68,9 +72,9 @@ class Catalog:
 
     def _match(self, name: str) -> tuple[Listed, str] | None:
         """Ollama's clients take a name to be the same in any case, and with `:latest` or not."""
-        bare = without_host(name).removesuffix(":latest")
+        bare = without_host(name.strip()).removesuffix(":latest")
         for fold in (str, str.lower):
-            for spelling in map(fold, (name, bare, f"{bare}:latest")):
+            for spelling in map(fold, (name, bare, f"{bare}:latest", bare.removesuffix(".gguf"))):
                 for listed in self.models:
                     for own in (*listed.names, *listed.adapter_names):
                         if spelling == fold(own):
@@ -92,12 +96,12 @@ class Catalog:
         return await self.look_up(name or "") or self._choose(name, for_embedding)
 
     async def header(self, listed: Listed) -> Header:
-        return listed.header or await self._read(listed.read_header)
+        return listed.header or await self._read(listed, listed.read_header)
 
     async def profile(self, listed: Listed) -> Profile:
         if model := listed.model:
             return model.profile()
-        return listed.profile or await self._read(listed.read_profile)
+        return listed.profile or await self._read(listed, listed.read_profile)
 
     def defaults_for(self, name: Any) -> Mapping[str, Any]:
         """Of the fields that a request leaves out. If there is no such model, it fails later."""
@@ -185,8 +189,14 @@ class Catalog:
         message = f"There is no model {name[:200]!r}; {listing}"
         raise RequestError(message, "model", code="model_not_found", status=404)
 
-    async def _read(self, read: Callable[[], Result]) -> Result:
-        return await asyncio.wrap_future(self._reader.submit(read))
+    async def _read(self, listed: Listed, read: Callable[[], Result]) -> Result:
+        try:
+            return await asyncio.wrap_future(self._reader.submit(read))
+        except ModelError as error:
+            if listed.failure != str(error):  # front ends ask again every few seconds
+                listed.failure = str(error)
+                _log.error("%s", error, extra={"facts": {"model": listed.name}})
+            raise
 
 
 def open_catalog(
@@ -198,6 +208,11 @@ def open_catalog(
     """`models` differ from a folder's only in that they are loaded now, and stand first."""
     if settings.folder and not settings.folder.is_dir():
         raise ModelError(f"--models-dir is {settings.folder}, which is not a folder.")
+    if settings.folder and is_ollama_store(settings.folder):
+        _log.warning(
+            "Of Ollama's models only the GGUF files are used, not a Modelfile's TEMPLATE, SYSTEM, "
+            "MESSAGE or PARAMETER. One with an ADAPTER is not listed."
+        )
     found = find_named(models, aliases, loading)
     if loading.model_draft and not found:
         raise ModelError("--model-draft drafts for the first MODEL, but none is named.")

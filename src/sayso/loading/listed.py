@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sayso.loading.card import Card, read_card
-from sayso.loading.load import Names, Prepared, prepare
+from sayso.loading.load import Names, Prepared, naming, prepare
 from sayso.loading.loaded import LoadedModel
 from sayso.loading.profile import Profile
 from sayso.loading.recommended import recommended_sampling
@@ -46,11 +46,12 @@ class Listed:
 
     def read_header(self) -> Header:
         if not (header := self.header):
-            checkpoint = read_checkpoint(self.path)
-            recommended = recommended_sampling(checkpoint)
+            with naming(self.name):
+                checkpoint = read_checkpoint(self.path)
+                card, recommended = read_card(checkpoint), recommended_sampling(checkpoint)
             defaults = self.settings.defaults_beside(recommended)
             file_name = checkpoint.files[0].name
-            self.header = header = Header(read_card(checkpoint), file_name, recommended, defaults)
+            self.header = header = Header(card, file_name, recommended, defaults)
         return header
 
     def read_profile(self) -> Profile:

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import zip_longest
 from os import PathLike
@@ -35,6 +36,7 @@ from sayso.weights.locate import Found, find, read_checkpoint
 __all__ = ["DEFAULT_MODEL", "LoadSettings", "load_model", "naming"]
 
 _log = logging.getLogger("sayso")
+_being_read = ContextVar("being_read", default="")
 
 _PROGRESS_SECONDS = 2
 
@@ -108,13 +110,28 @@ def load_model(
 
 @contextmanager
 def naming(model: str) -> Iterator[None]:
-    """A failure says which model it is about."""
+    """A failure or a warning says which model it is about."""
+    before = _being_read.set(model)
     try:
         yield
     except ModelError as error:
         raise type(error)(f"Cannot load {model}: {error}") from error
+    except OSError as error:  # a folder's files can be moved at any time
+        raise ModelError(f"Cannot load {model}: {error}.") from error
     except MemoryError as error:
         raise ModelError(f"There is not enough memory for {model}.") from error
+    finally:
+        _being_read.reset(before)
+
+
+def _name_warning(record: logging.LogRecord) -> bool:
+    if record.levelno >= logging.WARNING and (model := _being_read.get()):
+        record.msg, record.args = "%s: %s", (model, record.getMessage())
+        record.facts = {"model": model}
+    return True
+
+
+_log.addFilter(_name_warning)
 
 
 def _start(

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-from sayso.errors import EngineError, ModelError, SaysoError
+from sayso.errors import EngineError, ModelError, RequestError, SaysoError
 from sayso.loading.ledger import Ledger
 from sayso.loading.listed import Listed
-from sayso.loading.load import Prepared
+from sayso.loading.load import Prepared, naming
 from sayso.loading.loaded import LoadedModel
 from sayso.loading.settings import LoadSettings
 from sayso.runtimes.machine import return_memory
@@ -155,7 +155,7 @@ class Pool:
 
         for hold in self._take_waiting(is_over):
             if self._is_closed:
-                hold.ready.set_exception(ModelError(_STOPPING))
+                hold.ready.set_exception(RequestError(_STOPPING, code="shutting_down", status=503))
                 continue
             self._holds[hold.listed].add(hold)
             if hold.keep_alive is not None:
@@ -252,7 +252,8 @@ class Pool:
     def _prepare(self, listed: Listed) -> None:
         """What can be refused is refused here, before another model is unloaded for it."""
         prepared = listed.prepare()
-        self._ledger.enter({listed: prepared.needs})
+        with naming(listed.name):
+            self._ledger.enter({listed: prepared.needs})
         with self._changed:
             self._prepared[listed], self._loading = prepared, None
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sayso.weights.gguf_names import gguf_models
 from sayso.weights.locate import Found
+from sayso.weights.ollama_store import is_ollama_store, stored_models
 
 _DEEPEST = 3  # LM Studio has owner/repository/file. A limit also ends a loop of links
 
@@ -14,6 +15,8 @@ def models_in(folder: Path) -> Iterator[Found]:
         from sayso.weights.hub import cached_models  # the hub's client loads slowly
 
         yield from cached_models(folder)
+    if is_ollama_store(folder):
+        yield from stored_models(folder)
     yield from _below(folder, ())
 
 
@@ -34,9 +37,10 @@ def _below(folder: Path, place: tuple[str, ...]) -> Iterator[Found]:
         paths = sorted(path for path in folder.iterdir() if path.name.isprintable())
         paths = [path for path in paths if not path.name.startswith((".", "models--"))]
         folders = [path for path in paths if path.is_dir()]
+        # A broken link is listed, so that its requests say what is wrong.
+        files = [path.name for path in paths if path.is_file() or not path.exists()]
     except OSError:  # such as lost+found
         return
-    files = [path.name for path in paths if path not in folders]
     ggufs = {stem: folder / parts[0] for stem, parts in gguf_models(files).items()}
     singles = [folder / name for name in files if name.endswith((".safetensors", ".st"))]
     is_one_model = bool(singles) and "config.json" in files
