@@ -141,6 +141,7 @@ struct Place {
     int feed_end;         // one past the last position of its sequence in this step
     int feed;             // its number in this step
     PageTable tables[2];  // of the layers that keep every token, and of those that keep a window
+    int segment;          // 1 in the second text of a pair
 };
 
 // Where one layer keeps its keys and values.

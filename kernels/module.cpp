@@ -138,6 +138,10 @@ void bind_enums(nb::module_& module) {
             .VALUE(TQ2_0);
     }
     {
+        using Enum = Index;
+        nb::enum_<Enum>(module, "Index").VALUE(token).VALUE(position).VALUE(segment);
+    }
+    {
         using Enum = Activation;
         nb::enum_<Enum>(module, "Activation")
             .VALUE(identity)
@@ -165,11 +169,11 @@ void bind_feed(nb::module_& module) {
     using Adapters = decltype(Feed::adapters);
     nb::class_<Feed>(module, "Feed")
         .def(nb::init<std::vector<int32_t>, int, int, bool, int, BlockList, BlockList, int,
-                      BlockList, Checkpoints, int, Adapters>(),
+                      BlockList, Checkpoints, int, Adapters, int, bool>(),
              "tokens"_a, "start"_a, "outputs"_a, "states"_a = false, "drafts"_a = 0,
              "pages"_a = BlockList{}, "window"_a = BlockList{}, "window_start"_a = 0,
              "state"_a = BlockList{}, "checkpoints"_a = Checkpoints{}, "last_states"_a = 0,
-             "adapters"_a = Adapters{});
+             "adapters"_a = Adapters{}, "second_segment"_a = 0, "first_only"_a = false);
 }
 
 void bind_description(nb::class_<Program>& program) {
@@ -178,8 +182,8 @@ void bind_description(nb::class_<Program>& program) {
         .def("buffer", &Program::buffer)
         .def("matrix", &Program::matrix)
         .def("borrow", &Program::borrow, nb::keep_alive<1, 2>())
-        .def("embed", &Program::embed, "table"_a, "out"_a, "scale"_a = 1.0f,
-             "by_position"_a = false, "accumulate"_a = false, "updates"_a = UpdateIds{})
+        .def("embed", &Program::embed, "table"_a, "out"_a, "scale"_a = 1.0f, "by"_a = Index::token,
+             "accumulate"_a = false, "updates"_a = UpdateIds{})
         .def("look_up",
              [](Program& self, WeightType type, const Array<const uint8_t>& table, int first_column,
                 int out, float scale) {

@@ -96,24 +96,27 @@ std::vector<Update> Program::updates_of(const UpdateIds& ids, int outputs) const
     return updates;
 }
 
-void Program::embed(int table_id, int out_id, float scale, bool by_position, bool accumulate,
+void Program::embed(int table_id, int out_id, float scale, Index by, bool accumulate,
                     const UpdateIds& update_ids) {
     const Matrix table = matrix_at(table_id);
     const Buffer& out = accumulate || !update_ids.empty() ? with_values(out_id) : buffer_at(out_id);
     require(table.inputs == out.width, "an embedding table does not match its buffer");
     std::vector<Update> updates = updates_of(update_ids, table.inputs);
     for (Update& update : updates) {
-        require(!by_position && update.down.outputs == table.outputs &&
+        require(by == Index::token && update.down.outputs == table.outputs &&
                     update.down.inputs == update.up.inputs,
                 "an update does not match its table of tokens");
         update.scale *= scale;
     }
-    int& limit = by_position ? position_limit_ : token_limit_;
-    limit = std::min(limit, table.outputs);
+    if (by == Index::token) token_limit_ = std::min(token_limit_, table.outputs);
+    if (by == Index::position) position_limit_ = std::min(position_limit_, table.outputs);
+    require(by != Index::segment || table.outputs == 2, "a table of segments has two rows");
+    int Place::* const index = by == Index::token      ? &Place::token
+                               : by == Index::position ? &Place::position
+                                                       : &Place::segment;
     append([=, &out](Step& step) {
         step.for_each_row([&](int row) {
-            const int index = by_position ? step.places[row].position : step.places[row].token;
-            step.kernels.embed(table, index, scale, accumulate, out.rows, row);
+            step.kernels.embed(table, step.places[row].*index, scale, accumulate, out.rows, row);
         });
         for (const Update& update : updates) add_to_embeddings(step, update, out.rows);
     });

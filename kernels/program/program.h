@@ -28,6 +28,8 @@ using OptionalId = std::optional<int>;
 // An adapter's number, those of its `down` and `up` matrices, and the scale of their product.
 using UpdateIds = std::vector<std::tuple<int, int, int, float>>;
 
+enum class Index { token, position, segment };
+
 // scale * activation(weight x + bias) * (up x + up_bias)
 struct Product {
     int weight;
@@ -72,7 +74,7 @@ class Program {
     int buffer(int width);
     int matrix(WeightType type, int outputs, int inputs);
     int borrow(const Program& owner, int matrix);
-    void embed(int table, int out, float scale, bool by_position, bool accumulate,
+    void embed(int table, int out, float scale, Index by, bool accumulate,
                const UpdateIds& updates);
     void look_up(const StoredTable& table, int first_column, int out, float scale);
     void normalize(int in, int out, Vector weight, Vector bias, float epsilon, bool centre,

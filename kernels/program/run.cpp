@@ -58,8 +58,10 @@ void Program::place(const Feed& feed, Step& step) const {
                                feed.start + i,
                                int(end),
                                number,
-                               {{feed.pages.data(), 0}, {feed.window.data(), feed.window_start}}});
-        step.wanted.push_back({i >= count - logits, i >= count - states});
+                               {{feed.pages.data(), 0}, {feed.window.data(), feed.window_start}},
+                               feed.second_segment > 0 && feed.start + i >= feed.second_segment});
+        step.wanted.push_back(
+            {i >= count - logits, feed.first_only ? i == 0 : i >= count - states});
     }
 }
 

@@ -47,6 +47,8 @@ struct Feed {
     std::vector<std::pair<int, BlockList>> checkpoints;
     int last_states;
     std::vector<std::pair<int, float>> adapters;
+    int second_segment;
+    bool first_only;
 };
 
 // The rows that use one adapter, in order, and its scale for each.

@@ -3,6 +3,7 @@
 The names exported here are the whole Python API. The packages below are internal.
 """
 
+from sayso.api.fields.reranking import Ranking
 from sayso.api.model import Model, load
 from sayso.engine.report import Report
 from sayso.engine.run import Output, Reply, ToolCall
@@ -14,6 +15,7 @@ __all__ = [
     "Model",
     "ModelError",
     "Output",
+    "Ranking",
     "Reply",
     "Report",
     "RequestError",

@@ -43,6 +43,13 @@ class WeightType(enum.Enum):
     TQ1_0 = ...
     TQ2_0 = ...
 
+class Index(enum.Enum):
+    """What chooses the row of an embedding table."""
+
+    token = ...
+    position = ...
+    segment = ...
+
 class Activation(enum.Enum):
     identity = ...
     silu = ...
@@ -92,7 +99,9 @@ class Feed:
     The last `outputs` rows give logits, or with `states` their final states. The last `drafts` rows
     leave the recurrent state as it was, until they are accepted. `window` has the blocks of each
     page from `window_start` on. A checkpoint (after so many tokens, blocks) copies the state.
-    The last `last_states` rows give their final states, whatever else they give.
+    The last `last_states` rows give their final states, whatever else they give. With `first_only`,
+    the first row alone gives its state. Rows from the position `second_segment` on, unless that is
+    0, are in segment 1.
     `adapters` are the numbers, in order, and the scales of those whose updates apply.
     """
 
@@ -110,6 +119,8 @@ class Feed:
         checkpoints: Sequence[tuple[int, Sequence[int]]] = (),
         last_states: int = 0,
         adapters: Sequence[tuple[int, float]] = (),
+        second_segment: int = 0,
+        first_only: bool = False,
     ) -> None: ...
 
 class Program:
@@ -131,7 +142,7 @@ class Program:
         table: int,
         out: int,
         scale: float = 1.0,
-        by_position: bool = False,
+        by: Index = Index.token,
         accumulate: bool = False,
         updates: _Updates = (),
     ) -> None:

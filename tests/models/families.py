@@ -15,7 +15,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from tests.models.catalog import FAMILIES
-from tests.models.catalog.family import VOCABULARY_SIZE
+from tests.models.catalog.family import VOCABULARY_SIZE, without
 
 RECORDED = Path(__file__).with_name("recorded")
 REFERENCES = Path(__file__).with_name("references.json")
@@ -23,6 +23,7 @@ CONFIGS = {name: family.config for name, family in FAMILIES.items()}
 TOKENS = np.random.default_rng(1).integers(0, VOCABULARY_SIZE, 72).tolist()
 # Between LongRoPE's two thresholds, so that one case takes each set of frequencies.
 LOADING = {"context_size": 96, "threads": 1, "quantize": "none"}
+ENCODERS = ("bert", "xlm-roberta")
 MXFP4 = gguf.GGMLQuantizationType.MXFP4
 # All that the converter does to a value. For the rest, it only moves them.
 MAPS = {
@@ -44,7 +45,7 @@ def recorded(name):
 
 def measure(model, name):
     """What is compared: each token's logprob, or an encoder's embedding at the same scale."""
-    if name == "bert":
+    if name in ENCODERS:
         embedding = model.embed(TOKENS)[0]
         return embedding * len(embedding) ** 0.5
     [choice] = model.generate(TOKENS, max_tokens=0, prompt_logprobs=0).choices
@@ -153,8 +154,11 @@ def rearranged(config, weights, recipes):
     return converted
 
 
-def write_gguf(path, name, changes=None, **splitting):
-    """The converter's F32 file, from its recorded settings, with tensors checked against its."""
+def write_gguf(path, name, changes=None, vocabulary=None, head=None, **splitting):
+    """The converter's F32 file, from its recorded settings, with tensors checked against its.
+
+    The tensors of `head` take the place of the one for the logits.
+    """
     record = recorded(name)
     architecture = record["gguf"]["architecture"]
     converted = rearranged(CONFIGS[name], _drawn(name), record["gguf_tensors"])
@@ -170,7 +174,9 @@ def write_gguf(path, name, changes=None, **splitting):
         settings[key] = value, gguf.GGUFValueType.UINT32 if type(value) is int else kind
     for key, typed in settings.items():
         writer.add_key_value(f"{architecture}.{key}", *typed)
-    add_vocabulary(writer)
+    (vocabulary or add_vocabulary)(writer)
+    if head:
+        converted = without(converted, "output.weight") | head
     for key, values in converted.items():
         writer.add_tensor(key, values, raw_dtype=MXFP4 if values.dtype == np.uint8 else None)
     writer.write_header_to_file()

@@ -100,14 +100,14 @@ def test_a_classifiers_head_is_not_left_out_silently(tmp_path, name, extra):
 
 
 @pytest.mark.parametrize(
-    ("module", "message"), [("Dense", "module Dense"), ("Pooling", "max_tokens")]
+    ("module", "message"), [("LSTM", "module LSTM"), ("Pooling", "median_tokens")]
 )
 def test_a_sentence_transformers_step_that_we_lack_is_refused(tmp_path, module, message):
     folder = families.write_folder(tmp_path, "bert")
     modules = [{"type": f"sentence_transformers.models.{module}", "path": "1_Pooling"}]
     (folder / "modules.json").write_text(json.dumps(modules))
     (folder / "1_Pooling").mkdir()
-    (folder / "1_Pooling/config.json").write_text('{"pooling_mode_max_tokens": true}')
+    (folder / "1_Pooling/config.json").write_text('{"pooling_mode_median_tokens": true}')
 
     with pytest.raises(UnsupportedModel, match=message):
         sayso.load(folder, threads=1)

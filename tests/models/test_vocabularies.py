@@ -70,7 +70,7 @@ def test_sentencepiece_gives_back_any_text_through_its_byte_tokens():
         (BYTE_PAIRS | {"pre": "falcon"}, "pre-tokenizer 'falcon'"),
         (BYTE_PAIRS | {"pre": "default"}, "pre-tokenizer 'default'"),
         (BYTE_PAIRS | {"pre": None}, "(unnamed)"),
-        (PIECES | {"model": "t5"}, "kind 't5'"),
+        (PIECES | {"model": "plamo2"}, "kind 'plamo2'"),
         (PIECES | {"remove_extra_whitespaces": True}, "normalize"),
         (PIECES | {"scores": [-1000.0] * 3}, "--tokenizer"),
     ],

@@ -13,6 +13,7 @@ from sayso.api.fields import Fields, Flat
 from sayso.api.fields.chat import ChatFields
 from sayso.api.fields.embedding import EmbeddingFields
 from sayso.api.fields.options import Options
+from sayso.api.fields.reranking import Ranking, RerankFields
 from sayso.api.fields.texts import TextFields
 from sayso.api.prepare import start
 from sayso.engine.rules import check_tokens
@@ -82,7 +83,14 @@ class Model:
         """One row of unit length for each text."""
         fields = EmbeddingFields.read({**options, "input": texts})
         _refuse_unknown(fields)
-        return fields.vectors(fields.start(self._loaded, ()).job)
+        return fields.vectors(self._loaded, fields.start(self._loaded, ()).job)
+
+    def rerank(self, query: str, documents: Sequence[str], **options: Any) -> Ranking:
+        """The documents with their indexes and scores, the best first."""
+        fields = RerankFields.read({**options, "query": query, "documents": documents})
+        _refuse_unknown(fields)
+        job = fields.start(self._loaded, ()).job
+        return Ranking(fields.ranked(self._loaded, job), job.outcome.result())
 
     def tokenize(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         return self._loaded.vocabulary.encode(text, wrap=add_special_tokens)

@@ -94,7 +94,7 @@ Lora = Annotated[
     _Model(metavar="[NAME=]PATH[:X]", help="A PEFT folder or GGUF adapter, and its scale."),
 ]
 Pooling = Annotated[
-    Literal["mean", "cls", "last"] | None,
+    Literal["mean", "cls", "last", "rank"] | None,
     _Model(case_sensitive=False, metavar="mean|cls|last", help="For embeddings. [the model's]"),
 ]
 ModelsDir = Annotated[

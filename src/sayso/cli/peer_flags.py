@@ -158,6 +158,7 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
     Accepted(): """
         --jinja $JINJA | --metrics $ENDPOINT_METRICS | --embedding --embeddings $EMBEDDINGS
         -cb --cont-batching $CONT_BATCHING | -e --escape | --no-context-shift $NO_CONTEXT_SHIFT
+        --rerank --reranking $RERANKING
         --no-mmproj --no-mmproj-auto $NO_MMPROJ_AUTO | -no-ag --no-agent
         --no-cors-credentials $NO_CORS_CREDENTIALS
         --no-ui-mcp-proxy --no-webui-mcp-proxy | --no-skip-chat-parsing | --no-log-jsonl
@@ -279,7 +280,6 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
     Refused("escapes such as \\n in a stop or a breaker are always read"): "--no-escape",
     Refused("embeddings always have unit length", ("2",)): "--embd-normalize N",
     Refused("-n sets a default length, and --context-size the limit", ("0",)): "--genlimit N",
-    Refused("sayso has no rerankers"): "--rerank --reranking $RERANKING",
     Refused("--cache-dir keeps prefixes on disk, with no call from the client"): """
         --slot-save-path DIR $SLOT_SAVE_PATH
     """,

@@ -124,7 +124,8 @@ def serve(
         speculation=speculation,
         token_healing=token_healing,
         smartcontext=smartcontext,
-        pooling="first" if pooling == "cls" else pooling,
+        # llama-server is told of a reranker by "rank", where sayso looks at its files.
+        pooling="first" if pooling == "cls" else None if pooling == "rank" else pooling,
         sampling_defaults=sampling_defaults,
         request_defaults=launch.request_defaults,
     )

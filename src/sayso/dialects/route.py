@@ -16,6 +16,7 @@ from sayso.engine.run import Run
 from sayso.errors import RequestError, SaysoError
 from sayso.loading.catalog import Catalog
 from sayso.loading.loaded import LoadedModel
+from sayso.models.readout import Purpose
 
 Json = dict[str, Any]
 Result = TypeVar("Result")
@@ -52,7 +53,7 @@ class Call(Protocol):
         name: str | None = None,
         framing: Framing | None = None,
         *,
-        for_embedding: bool = False,
+        purpose: Purpose = "generate",
         keep_alive: float | None = None,
     ) -> LoadedModel:
         """The model, which stays in memory until the request ends or asks for another.

@@ -7,6 +7,7 @@ from sayso.engine.job import Job
 from sayso.engine.report import Stop
 from sayso.engine.task import Task
 from sayso.errors import EngineError
+from sayso.models.pooling import Pooler
 from sayso.runtimes.protocol import Rows
 
 
@@ -15,24 +16,25 @@ class Embedding(Task):
 
     def __init__(self, job: Job, index: int) -> None:
         super().__init__(job, index)
-        self._next = len(self.tokens) - 1 if self.request.pooling == "last" else 0
-        self._rows_wanted = 1 if self.request.pooling == "first" else len(self.tokens)
-        self._sum: np.ndarray | None = None
+        assert self.request.pooling
+        self._pooler = Pooler(self.request.pooling, self.prompt.pooled_from, len(self.tokens))
+        self._next = self._pooler.start
+        self.second_segment = self.prompt.second_segment
+        self.wants_first_only = self.request.pooling == "first" and self._next == 0
 
     def first_output(self) -> int:
         return self._next
 
-    def absorb(self, states: Rows) -> None:
-        # One row at a time, so that the order of the sum does not depend on the chunks.
-        for state in states[: max(0, self._rows_wanted - self._next)]:
-            self._sum = state.astype(np.float64) if self._sum is None else self._sum + state
-        self._next += len(states)
-        if self._next < len(self.tokens):
+    def absorb(self, states: Rows, end: int) -> None:
+        """`end` is the position up to which the text has been computed."""
+        self._pooler.add(self._next, states)
+        self._next = end
+        if end < len(self.tokens):
             return
-        if self._sum is None or not np.isfinite(self._sum).all():
+        if not np.isfinite(pooled := self._pooler.result()).all():
             raise EngineError("The model's states are not numbers; its weights may be damaged.")
         self.prompt_computed()
-        self.finish(Stop("embedded"), self._sum)
+        self.finish(Stop("embedded"), pooled)
 
     def finish(self, stop: Stop, vector: np.ndarray | None = None) -> None:
         self.stop = stop

@@ -214,7 +214,7 @@ class Engine:
                 continue
             with Isolated(task.job):
                 if isinstance(task, Embedding):
-                    task.absorb(rows)
+                    task.absorb(rows, end)
                 elif isinstance(task, Choice):
                     first = end - feed.outputs
                     if (inside_prompt := min(feed.outputs, len(task.tokens) - 1 - first)) > 0:

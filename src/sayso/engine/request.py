@@ -26,6 +26,8 @@ class Prompt:
     warnings: tuple[Notice, ...] = ()
     # In a chat: the index and the role of the message that has the token at a position, if any.
     message_at: Callable[[int], tuple[int, str] | None] | None = field(default=None, compare=False)
+    pooled_from: int = 0  # earlier tokens are left out of an embedding
+    second_segment: int = 0  # where a pair's second text begins, for a model that marks it
 
     @property
     def length(self) -> int:

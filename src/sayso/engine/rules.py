@@ -42,8 +42,8 @@ class Rules:
         self.vocabulary = vocabulary
         self.context_size = job.context_size
         self.vocabulary_size = size = traits.vocabulary_size
-        if not traits.causal and not request.pooling:
-            raise RequestError("This model only makes embeddings; it cannot generate.", "model")
+        if not traits.generates and not request.pooling:
+            raise RequestError("This model only embeds or reranks; it cannot generate.", "model")
         check_tokens(request.bias, size, "logit_bias")
         check_tokens(request.stop_tokens, size, "stop_token_ids")
         for prompt in request.prompts:

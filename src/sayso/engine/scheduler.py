@@ -24,6 +24,8 @@ class Sequence:
     """What the scheduler needs to know of something that is being computed."""
 
     wants_states = False
+    wants_first_only = False  # of those states
+    second_segment = 0  # as in a Feed
     is_stored = False  # on disk, if the cache has a folder
     explains_misses = False
     adapters: tuple[tuple[int, float], ...] = ()
@@ -180,6 +182,9 @@ class Scheduler(Generic[Scheduled]):
         feed = Feed(
             sequence.cache, tokens, outputs, sequence.wants_states, drafts, sequence.adapters
         )
+        if not self._traits.causal:
+            segment, first_only = sequence.second_segment, sequence.wants_first_only
+            feed = feed._replace(second_segment=segment, first_only=first_only)
         return Work(sequence, feed, start + count)
 
     def _make_room(self) -> None:
@@ -238,7 +243,9 @@ class Scheduler(Generic[Scheduled]):
 
     def _should_wait(self, sequence: Scheduled, reusable: int, prefilling: list[Scheduled]) -> bool:
         """Whether another sequence is about to compute what this one would compute first."""
-        if not prefilling or sequence.wants_states or not self._traits.causal:
+        if not prefilling or not self._traits.causal:
+            return False
+        if sequence.wants_states and reusable < len(sequence.tokens) - 1:
             return False
         is_scored = reusable < len(sequence.tokens) - 1
         cached = min(self._cache.cached(sequence.tokens, sequence.salt, is_scored), reusable)

@@ -19,6 +19,7 @@ from sayso.loading.loaded import LoadedModel
 from sayso.loading.pool import Pool
 from sayso.loading.profile import Profile
 from sayso.loading.settings import LoadSettings
+from sayso.models.readout import Purpose
 from sayso.weights.discover import models_in
 from sayso.weights.locate import Found, HubId, find, without_host
 from sayso.weights.ollama_store import is_ollama_store
@@ -28,6 +29,12 @@ _log = logging.getLogger("sayso")
 Result = TypeVar("Result")
 
 _MOST_NAMES = 32  # in a message
+# For a request with no name, the best first. Of a model that has not been read, we know none.
+_SUITED: dict[Purpose, tuple[Purpose | None, ...]] = {
+    "generate": ("generate", None, "embed", "rerank"),
+    "embed": ("embed", None, "generate", "rerank"),
+    "rerank": ("rerank", None, "embed", "generate"),
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,8 +99,8 @@ class Catalog:
             await self.listing()
         return self.named(name)
 
-    async def find(self, name: str | None = None, for_embedding: bool = False) -> Listed:
-        return await self.look_up(name or "") or self._choose(name, for_embedding)
+    async def find(self, name: str | None = None, purpose: Purpose = "generate") -> Listed:
+        return await self.look_up(name or "") or self._choose(name, purpose)
 
     async def header(self, listed: Listed) -> Header:
         return listed.header or await self._read(listed, listed.read_header)
@@ -173,7 +180,7 @@ class Catalog:
             listed.forget()
         return stamp
 
-    def _choose(self, name: str | None, for_embedding: bool = False) -> Listed:
+    def _choose(self, name: str | None, purpose: Purpose = "generate") -> Listed:
         models = self.models
         if name and (listed := self.named(name)):
             return listed
@@ -181,7 +188,7 @@ class Catalog:
             return models[0]
         used = sorted((each for each in models if each.used_at), key=lambda each: -each.used_at)
         if not name and (usual := [*self._named, *used]):
-            return min(usual, key=lambda m: not m.profile or m.profile.is_causal == for_embedding)
+            return min(usual, key=lambda m: _SUITED[purpose].index(m.profile and m.profile.purpose))
         names = ", ".join(each.name for each in models[:_MOST_NAMES]) or "none"
         listing = f"there are: {names}{', and more' * (len(models) > _MOST_NAMES)}."
         if not name:

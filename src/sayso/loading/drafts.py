@@ -45,7 +45,7 @@ def plan_with_draft(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
     is_head = mtp.is_head_alone(draft)
     plan = plan_runtime(mtp.joined(checkpoint, draft) if is_head else checkpoint, settings)
     try:
-        if plan.graph and not plan.graph.causal:
+        if plan.graph and not plan.graph.generates:
             raise ModelError("The model only makes embeddings.")
         if is_head and not (plan.graph and plan.graph.describe_head):
             raise ModelError("It is an MTP head that sayso's kernels cannot run with this model.")
@@ -73,7 +73,7 @@ def _with_model(plan: Plan, name: str, draft: Checkpoint, settings: LoadSettings
     check_metadata(draft)
     graph = _new_graph(plan, quantizes(draft, settings), settings)
     describe(draft, graph)
-    if not graph.causal:
+    if not graph.generates:
         raise ModelError("It only makes embeddings.")
     brings_none = draft.architecture.startswith("rwkv")
     vocabulary = read_vocabulary(draft, settings.tokenizer if brings_none else None)

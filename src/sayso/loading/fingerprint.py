@@ -37,7 +37,7 @@ def fingerprint(
         settings.smartcontext,
         started.runtime.traits.context_size,
         started.was_quantized,
-        started.pooling,
+        started.readout,
         started.gpu_layers,
         *((adapter.digest, adapter.scale) for adapter in started.adapters),
     )

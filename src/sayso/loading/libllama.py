@@ -1,14 +1,16 @@
 """Planning and starting a model on libllama."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 
 from sayso.errors import ModelError, UnsupportedModel
 from sayso.loading.budget import Footprint
 from sayso.loading.plan import Plan, Started
+from sayso.loading.readouts import read_readout
 from sayso.loading.settings import LoadSettings
 from sayso.loading.vocabularies import read_vocabulary
 from sayso.models.graph import NO_LIMIT
-from sayso.models.pooling import Pooling, read_pooling
+from sayso.models.readout import Readout
 from sayso.models.settings import Settings
 from sayso.runtimes.machine import default_threads
 from sayso.runtimes.processor import instruction_set, shared_processor
@@ -37,7 +39,6 @@ def plan_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str) -
     if not find_spec("llama_cpp"):
         raise UnsupportedModel(f"{reason} {_NEEDS_EXTRA}")
     metadata = Settings(checkpoint)
-    pooling = settings.pooling or read_pooling(checkpoint, metadata)
     attends = metadata.get(None, "attention.head_count", 0)
     trained = metadata.size(None, "context_length") if attends else NO_LIMIT
     per_token = _kv_bytes_per_token(metadata) if attends else 0
@@ -46,13 +47,16 @@ def plan_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str) -
         vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
     except UnsupportedModel:
         vocabulary = None
+    width = metadata.size(None, "embedding_length")
+    readout = read_readout(checkpoint, settings, vocabulary, width, _generates(checkpoint))
+    if readout.purpose == "rerank" and vocabulary and vocabulary.conventions.has_segments:
+        raise UnsupportedModel(f"libllama cannot mark the second text of a pair. {reason}")
     on_cpu = not settings.gpu_layers  # what goes to a GPU is not ours to count
     return Plan(
         runtime="llamacpp",
         reason=reason,
         trained_context=trained or NO_LIMIT,
-        is_causal=_is_causal(metadata),
-        width=metadata.get(None, "embedding_length", 0),
+        readout=readout,
         vocabulary=vocabulary,
         footprint=Footprint(
             weights=on_cpu * sum(tensor.size for tensor in checkpoint.tensors.values()),
@@ -63,7 +67,7 @@ def plan_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str) -
             is_estimate=True,
         ),
         start=lambda cache_bytes, progress: _start(
-            checkpoint, settings, vocabulary, pooling, reason, cache_bytes
+            checkpoint, settings, vocabulary, readout, reason, cache_bytes
         ),
     )
 
@@ -72,7 +76,7 @@ def _start(
     checkpoint: Checkpoint,
     settings: LoadSettings,
     vocabulary: Vocabulary | None,
-    pooling: Pooling,
+    readout: Readout,
     reason: str,
     cache_bytes: int,
 ) -> Started:
@@ -99,6 +103,7 @@ def _start(
         context_size=_context(metadata, settings, trained),
         threads=threads,
         causal=_is_causal(metadata),
+        generates=_generates(checkpoint),
         cells=allowed and allowed // _kv_bytes_per_token(metadata),
         boundaries=vocabulary.message_ends() if model.has_state else (),
     )
@@ -108,8 +113,7 @@ def _start(
         processor=shared_processor(instruction_set(), 1),  # libllama's threads have the cores
         kernels=f"libllama on {threads} threads" + " and a GPU" * bool(settings.gpu_layers),
         reason=f"llamacpp runtime, whose answers can vary with the load ({reason.rstrip('.')})",
-        width=model.width,
-        pooling=pooling,
+        readout=replace(readout, state_width=model.width),
         gpu_layers=settings.gpu_layers,
     )
 
@@ -122,6 +126,10 @@ def _context(metadata: Settings, settings: LoadSettings, trained: int) -> int:
 
 def _is_causal(metadata: Settings) -> bool:
     return bool(metadata.get(None, "attention.causal", True))
+
+
+def _generates(checkpoint: Checkpoint) -> bool:
+    return _is_causal(Settings(checkpoint)) and "cls.output.weight" not in checkpoint.tensors
 
 
 def _kv_bytes_per_token(metadata: Settings) -> int:

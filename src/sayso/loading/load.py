@@ -64,7 +64,9 @@ class Prepared:
             templates = self.settings.own_templates() or vocabulary.conventions.templates
             raw, defaults = RawPrompts(vocabulary, size), self.settings.chat_defaults()
             text = text_profile(vocabulary, ChatPrompts(vocabulary, raw, templates, defaults))
-        return Profile(context_size=size, is_causal=plan.is_causal, width=plan.width, text=text)
+        return Profile(
+            context_size=size, purpose=plan.readout.purpose, width=plan.readout.width, text=text
+        )
 
 
 def find_named(
@@ -167,8 +169,7 @@ def _start(
         chat_defaults=settings.chat_defaults(),
         recommended_sampling=recommended,
         request_defaults=defaults,
-        width=started.width,
-        pooling=started.pooling,
+        readout=started.readout,
         was_quantized=started.was_quantized,
         heals_by_default=settings.token_healing,
         cuts_in_steps=settings.smartcontext,

@@ -13,7 +13,7 @@ from sayso.engine.run import Run
 from sayso.loading.adapters import Scales, check_scales
 from sayso.loading.card import Card
 from sayso.loading.profile import Profile, text_profile
-from sayso.models.pooling import Pooling
+from sayso.models.readout import Readout
 from sayso.prompts.chat import ChatPrompts
 from sayso.prompts.conversation import ChatDefaults
 from sayso.prompts.markers import Markers, find_markers
@@ -44,8 +44,7 @@ class LoadedModel:
         chat_defaults: ChatDefaults,
         recommended_sampling: Mapping[str, Any],
         request_defaults: Mapping[str, Any],
-        width: int,
-        pooling: Pooling,
+        readout: Readout,
         was_quantized: bool,
         heals_by_default: bool,
         cuts_in_steps: bool,
@@ -62,8 +61,7 @@ class LoadedModel:
         self.vocabulary = vocabulary
         self.recommended_sampling = recommended_sampling
         self.request_defaults = request_defaults  # for the fields that a request leaves out
-        self.width = width
-        self.pooling = pooling
+        self.readout = readout
         self.raw = RawPrompts(vocabulary, self.traits.context_size)
         self.chat = ChatPrompts(vocabulary, self.raw, templates, chat_defaults)
         self.heals_by_default = heals_by_default
@@ -113,8 +111,8 @@ class LoadedModel:
     def profile(self) -> Profile:
         return Profile(
             context_size=self.traits.context_size,
-            is_causal=self.traits.causal,
-            width=self.width,
+            purpose=self.readout.purpose,
+            width=self.readout.width,
             text=text_profile(self.vocabulary, self.chat),
             vocabulary_size=self.traits.vocabulary_size,
             slots=self.engine.slots,

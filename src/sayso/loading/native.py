@@ -6,6 +6,8 @@ from sayso.loading.adapters import check_architecture, open_adapters
 from sayso.loading.budget import Footprint
 from sayso.loading.disk import cache_folder, identity
 from sayso.loading.plan import Plan, Progress, Started
+from sayso.loading.readouts import read_readout
+from sayso.loading.rerankers import refuse_adapted_head
 from sayso.loading.settings import LoadSettings
 from sayso.loading.vocabularies import read_vocabulary
 from sayso.models.graph import Graph
@@ -38,10 +40,13 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
     processor = processor_for(settings)
     graph = Graph(Program(processor), quantizes(checkpoint, settings), settings.context_for)
     adapters = open_adapters(settings.adapters, settings.quantize == "q8_0")
-    pooling = describe(checkpoint, graph, adapters)
+    describe(checkpoint, graph, adapters)
+    vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
+    readout = read_readout(checkpoint, settings, vocabulary, graph.width, graph.generates)
     for adapter in adapters:
         check_architecture(adapter, checkpoint)
-    vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
+        if readout.purpose == "rerank":
+            refuse_adapted_head(adapter)
 
     def start(cache_bytes: int, progress: Progress) -> Started:
         folder = cache_folder(settings) if graph.causal else None
@@ -55,8 +60,7 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
             processor=processor,
             kernels=f"{isa} kernels on {threads} threads",
             reason="native runtime, as it is the faster one on a CPU",
-            width=graph.width,
-            pooling=settings.pooling or pooling,
+            readout=readout,
             was_quantized=graph.quantizes,
             adapters=tuple(
                 Applied(number, source.scale, source.name, adapters[number].digest())
@@ -68,8 +72,7 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
         runtime="native",
         reason="sayso's own kernels run this model.",
         trained_context=graph.trained_context,
-        is_causal=graph.causal,
-        width=graph.width,
+        readout=readout,
         vocabulary=vocabulary,
         footprint=_footprint(graph),
         start=start,

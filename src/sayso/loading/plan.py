@@ -9,7 +9,7 @@ from sayso.engine.adapters import Applied
 from sayso.engine.drafts.drafter import Drafter
 from sayso.loading.budget import Footprint
 from sayso.models.graph import Graph
-from sayso.models.pooling import Pooling
+from sayso.models.readout import Readout
 from sayso.runtimes.protocol import Runtime
 from sayso.text.vocabulary import Vocabulary
 
@@ -23,8 +23,7 @@ class Started:
     processor: Processor  # for sampling
     kernels: str  # what computes the steps
     reason: str  # why this runtime
-    width: int
-    pooling: Pooling
+    readout: Readout
     was_quantized: bool = False
     gpu_layers: int = 0
     drafter: Drafter | None = None
@@ -37,8 +36,7 @@ class Plan:
     runtime: str
     reason: str
     trained_context: int
-    is_causal: bool
-    width: int
+    readout: Readout
     vocabulary: Vocabulary | None  # None if only libllama can read it
     footprint: Footprint
     start: Callable[[int, Progress], Started]  # with so many bytes of cache

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from sayso.models.readout import Purpose
 from sayso.prompts.chat import ChatPrompts
 from sayso.prompts.infill import infill_marks
 from sayso.text.vocabulary import Vocabulary
@@ -19,7 +20,7 @@ class TextProfile:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Profile:
     context_size: int
-    is_causal: bool
+    purpose: Purpose
     width: int
     text: TextProfile
     # Only a load tells these.

@@ -1,8 +1,9 @@
 """GPT-2: learned positions, layer norms, and biases everywhere."""
 
+from sayso._kernels import Index
 from sayso.models.graph import add_to
 from sayso.models.layers.attention import Attention
-from sayso.models.layers.embedding import add_positions, embed, unembed
+from sayso.models.layers.embedding import add_rows, embed, unembed
 from sayso.models.layers.linear import ACTIVATIONS
 from sayso.models.layers.mlp import Mlp
 from sayso.models.layers.norm import Norm
@@ -46,7 +47,7 @@ def gpt2(model: Module) -> None:
             model.put(name, table.computed(table.shape, table.floats, "F16"))
 
     hidden = embed(model, width, exact=True)
-    add_positions(model, model.tensor("position_embd.weight", context, width), hidden)
+    add_rows(model, model.tensor("position_embd.weight", context, width), hidden, Index.position)
     for block in read_blocks(model, "n_layer"):
         if not settings.is_gguf:  # transformers stores these with their inputs first
             for name in ("attn_qkv", "attn_output", "ffn_up", "ffn_down"):

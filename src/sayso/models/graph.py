@@ -43,6 +43,7 @@ class Graph:
     def __init__(self, program: Program, quantizes: bool, choose_context: ChooseContext) -> None:
         self.program = program
         self.quantizes = quantizes
+        self.generates = False  # whether it ends in logits
         self.latest_keys: dict[int, int] = {}  # by window, for layers that keep none of their own
         self.describe_head: Callable[[Graph], None] | None = None  # if the file has one for MTP
         self._choose_context = choose_context

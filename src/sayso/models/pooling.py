@@ -1,45 +1,42 @@
-"""How a model turns its tokens' states into one embedding."""
+"""How the final states of a text's tokens become one vector."""
 
-from pathlib import Path
 from typing import Literal
 
-from sayso.errors import ModelError, UnsupportedModel
-from sayso.models.settings import Settings
-from sayso.weights.checkpoint import Checkpoint
-from sayso.weights.folder import read_json
+import numpy as np
+from numpy.typing import NDArray
 
-Pooling = Literal["mean", "first", "last"]
-
-_BY_NUMBER: dict[int, Pooling] = {0: "mean", 1: "mean", 2: "first", 3: "last"}
-_BY_NAME: dict[str, Pooling] = {
-    **dict.fromkeys(("mean", "mean_tokens"), "mean"),
-    **dict.fromkeys(("cls", "cls_token"), "first"),
-    "lasttoken": "last",
-}
+Pooling = Literal["mean", "first", "last", "max", "weighted_mean", "mean_sqrt_length"]
 
 
-def read_pooling(checkpoint: Checkpoint, settings: Settings) -> Pooling:
-    """A model that does not say is pooled by the mean."""
-    if settings.is_gguf:
-        return settings.choose(None, "pooling_type", _BY_NUMBER, 1)
-    folder, pooling = checkpoint.files[0].parent, _BY_NUMBER[1]
-    for module in read_json(folder / "modules.json", list):
-        if not isinstance(module, dict):
-            raise ModelError(f"{folder / 'modules.json'} must list JSON objects.")
-        kind = str(module.get("type")).rpartition(".")[2]
-        if kind == "Pooling":
-            pooling = _named(folder / Path(str(module.get("path"))).name / "config.json")
-        elif kind not in ("Transformer", "Normalize"):
-            raise UnsupportedModel(f"The sentence-transformers module {kind} is not supported.")
-    return pooling
+class Pooler:
+    """It takes the states in chunks, and gives the same bits wherever those were cut."""
 
+    def __init__(self, pooling: Pooling, start: int, length: int) -> None:
+        """Tokens before `start` are left out."""
+        self._pooling = pooling
+        self.start = length - 1 if pooling == "last" else min(start, length - 1)
+        self._end = self.start + 1 if pooling == "first" else length
+        self._so_far: NDArray[np.float64] | None = None
 
-def _named(path: Path) -> Pooling:
-    config, prefix = read_json(path), "pooling_mode_"
-    flagged = [key.removeprefix(prefix) for key in config if key.startswith(prefix) and config[key]]
-    name = str(config.get("pooling_mode") or " and ".join(flagged))
-    if name not in _BY_NAME:
-        raise UnsupportedModel(
-            f"The pooling in {path} is {name or 'missing'}; it is not supported."
-        )
-    return _BY_NAME[name]
+    def add(self, position: int, states: NDArray[np.float32]) -> None:
+        rows = states[: max(0, self._end - position)].astype(np.float64)
+        if not len(rows):
+            return
+        if self._pooling == "weighted_mean":
+            rows *= np.arange(position + 1, position + 1 + len(rows))[:, None]
+        combine = np.maximum if self._pooling == "max" else np.add
+        if self._so_far is not None:
+            combine(self._so_far, rows[0], out=rows[0])
+        # Along the first axis, NumPy takes the rows in order.
+        self._so_far = combine.reduce(rows, axis=0)
+
+    def result(self) -> NDArray[np.float64]:
+        assert self._so_far is not None
+        count = self._end - self.start
+        divisors: dict[Pooling, float] = {
+            "mean": count,
+            "mean_sqrt_length": count**0.5,
+            "weighted_mean": count * (self.start + 1 + self._end) / 2,
+        }
+        divisor: float = divisors.get(self._pooling, 1)
+        return self._so_far / divisor

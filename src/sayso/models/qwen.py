@@ -4,7 +4,7 @@ and Qwen3 with experts."""
 from dataclasses import replace
 
 from sayso.models.graph import add_to
-from sayso.models.layers.embedding import embed, unembed
+from sayso.models.layers.embedding import CLASSIFIERS, embed, unembed
 from sayso.models.layers.experts import read_experts
 from sayso.models.layers.rotary import read_rotary
 from sayso.models.module import Module
@@ -35,6 +35,7 @@ def qwen2(model: Module, normalizes_heads: bool = False, first_window: int | Non
 
 
 def qwen3(model: Module) -> None:
+    model.weights.ignore(f"^({'|'.join(CLASSIFIERS)})$")
     qwen2(model, normalizes_heads=True)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from sayso.errors import UnsupportedModel
 from sayso.models.adapter import Adapter
-from sayso.models.bert import bert
+from sayso.models.bert import bert, roberta
 from sayso.models.deepseek import deepseek_v3, glm4_moe_lite
 from sayso.models.gemma3 import gemma3
 from sayso.models.gemma4 import gemma4
@@ -18,7 +18,6 @@ from sayso.models.ministral3 import ministral3
 from sayso.models.module import Module
 from sayso.models.nemotron_h import nemotron_h
 from sayso.models.phi3 import phi3
-from sayso.models.pooling import Pooling, read_pooling
 from sayso.models.qwen import qwen2, qwen3, qwen3_moe
 from sayso.models.qwen3_5 import qwen3_5, qwen3_next
 from sayso.models.rwkv4 import rwkv4
@@ -52,13 +51,14 @@ _FAMILIES: dict[Callable[[Module], None], str] = {
     phi3: "phi3",
     gpt2: "gpt2",
     bert: "bert",
+    roberta: "roberta xlm-roberta",
     rwkv4: "rwkv4",
     rwkv7: "rwkv7",
 }
 ARCHITECTURES = {name: family for family, names in _FAMILIES.items() for name in names.split()}
 
 
-def describe(checkpoint: Checkpoint, graph: Graph, adapters: Sequence[Adapter] = ()) -> Pooling:
+def describe(checkpoint: Checkpoint, graph: Graph, adapters: Sequence[Adapter] = ()) -> None:
     """Build a model's whole graph, which checks every setting and shape but reads no matrix."""
     if checkpoint.architecture not in ARCHITECTURES:
         raise UnsupportedModel(
@@ -72,9 +72,7 @@ def describe(checkpoint: Checkpoint, graph: Graph, adapters: Sequence[Adapter] =
         ARCHITECTURES[checkpoint.architecture](model)
     except ValueError as error:
         raise UnsupportedModel(f"This model's shape is not supported: {error}.") from error
-    pooling = read_pooling(checkpoint, settings)
     settings.refuse_unread()
     model.weights.refuse_unread()
     for adapter in adapters:
         adapter.refuse_unread(model.weights)
-    return pooling

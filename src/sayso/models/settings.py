@@ -8,8 +8,10 @@ from sayso.weights.checkpoint import Checkpoint
 
 Value = TypeVar("Value")
 
-# GGUF keys that change nothing, or that the tensors' shapes repeat.
+# GGUF keys that change nothing in the graph, or that the tensors' shapes repeat.
 _DESCRIPTIVE = {
+    "pooling_type",
+    "classifier.output_labels",
     "vocab_size",
     "feed_forward_length",
     "expert_feed_forward_length",

@@ -40,7 +40,13 @@ class RawPrompts:
         return [named[role] for role in ("bos", "eos") if role in named][:1]
 
     def encode(
-        self, text: str, *, wrap: bool, param: str = "prompt", will_cut: bool = False
+        self,
+        text: str,
+        *,
+        wrap: bool,
+        param: str = "prompt",
+        will_cut: bool = False,
+        controls: bool = True,
     ) -> list[int]:
         if will_cut and len(text) > max(limits.TRIMMED_LENGTH, 32 * self._context_size):
             raise RequestError(
@@ -51,7 +57,7 @@ class RawPrompts:
             )
         if not will_cut:
             self.refuse_if_far_too_long(text, param)
-        return self._vocabulary.encode(text, wrap=wrap)
+        return self._vocabulary.encode(text, wrap=wrap, controls=controls)
 
     def refuse_if_far_too_long(self, text: str, param: str) -> None:
         """After a look at its start."""

@@ -37,7 +37,7 @@ def scratch_bytes(graph: Graph, max_logits: int = _MAX_LOGITS) -> int:
 def _output_shapes(graph: Graph, max_logits: int) -> list[tuple[int, int]]:
     """Of the logits and of the states."""
     padded_vocabulary = graph.vocabulary_size + -graph.vocabulary_size % 32
-    return [(max_logits * graph.causal, padded_vocabulary), (max_rows(graph), graph.width)]
+    return [(max_logits * graph.generates, padded_vocabulary), (max_rows(graph), graph.width)]
 
 
 class NativeRuntime:
@@ -61,6 +61,7 @@ class NativeRuntime:
             max_sequences=MAX_SEQUENCES,
             exact=True,
             max_drafts=MAX_DRAFTS if self.has_state else _MAX_LOGITS,
+            generates=graph.generates,
             causal=graph.causal,
             cost_doubles_at=1500 if layout.page_blocks or layout.window_blocks else math.inf,
         )
@@ -85,7 +86,7 @@ class NativeRuntime:
         batch, outputs, self.last_states = [], [], []
         rows = logits = states = 0
         for number, feed in enumerate(feeds):
-            sequence, tokens, count, wants_states, drafts, adapters, last_states, inputs = feed
+            sequence, tokens, count, wants_states, drafts, adapters, last_states, inputs = feed[:8]
             if inputs is not None:
                 self._states[rows : rows + len(tokens)] = inputs
             rows += len(tokens)
@@ -93,8 +94,9 @@ class NativeRuntime:
             checkpoints = self.cache.extend(sequence, tokens, drafts)
             blocks = sequence.blocks
             where = blocks.pages, blocks.window, blocks.window_start, blocks.state
-            rest = checkpoints, last_states, adapters
-            batch.append(ProgramFeed(tokens, start, count, wants_states, drafts, *where, *rest))
+            given = tokens, start, count, wants_states, drafts, *where, checkpoints, last_states
+            batch.append(ProgramFeed(*given, adapters, feed.second_segment, feed.first_only))
+            count = 1 if feed.first_only else count
             if drafts and self.has_state:
                 self._drafts[sequence] = number, sequence.length - drafts
             self.last_states.append(self._states[states : states + last_states])

@@ -27,6 +27,7 @@ class Traits:
     cheapest_row: float = 0.05  # the least that a drafted row adds to a step, as a share of it
     largest_guessing_batch: int = LARGEST_GUESSING_BATCH
     prefill_seconds: float = 0.12  # of prefill in one step, while others are decoding
+    generates: bool = True  # if not, it gives states but no logits
     causal: bool = True  # if not, a sequence must be computed in one step
     cost_doubles_at: float = 1500  # the position at which a row costs twice what the first does
 
@@ -54,6 +55,9 @@ class Feed(NamedTuple, Generic[Entry]):
     # These two are for MTP heads, which only the native runtime has.
     last_states: int = 0  # of how many of the last rows to keep the final states as well
     inputs: Rows | None = None  # the state that goes with each token
+    # These two are for an encoder's text.
+    second_segment: int = 0  # the position at which a pair's second text begins, if it is marked
+    first_only: bool = False  # it is enough to return the first of the outputs
 
 
 class Cache(Protocol[Entry]):

@@ -11,7 +11,7 @@ from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
 
-from sayso.dialects import ai00, anthropic, fastchat, kobold, llamacpp, ollama, openai
+from sayso.dialects import ai00, anthropic, fastchat, kobold, llamacpp, ollama, openai, rerank
 from sayso.dialects.route import Route
 from sayso.dialects.strays import error_shape
 from sayso.errors import RequestError
@@ -27,6 +27,7 @@ from sayso.server.shared import Shared
 def dialect_routes(has_slots: bool = True) -> list[Route]:
     return [
         *openai.routes(),
+        *rerank.routes(),
         *anthropic.routes(),
         *ollama.routes(),
         *kobold.routes(),

@@ -22,6 +22,7 @@ from sayso.engine.run import Run
 from sayso.errors import EngineError, ModelError, RequestError, SaysoError
 from sayso.loading.loaded import LoadedModel
 from sayso.loading.pool import Hold
+from sayso.models.readout import Purpose
 from sayso.server.access import check_key, key_salt
 from sayso.server.bodies import parse_body, receive_body
 from sayso.server.journal import Journal
@@ -85,10 +86,10 @@ class Exchange:
         name: str | None = None,
         framing: Framing | None = None,
         *,
-        for_embedding: bool = False,
+        purpose: Purpose = "generate",
         keep_alive: float | None = None,
     ) -> LoadedModel:
-        listed, pool = await self.catalog.find(name, for_embedding), self.catalog.pool
+        listed, pool = await self.catalog.find(name, purpose), self.catalog.pool
         self._journal.model = listed.name
         self.catalog.check_autoload(listed, self.query.get("autoload"))
         self._release()  # two requests that each held one model could wait for the other's

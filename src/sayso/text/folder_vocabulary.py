@@ -46,11 +46,15 @@ def read_folder_vocabulary(folder: Path, name: str = "tokenizer.json") -> Vocabu
     wrapped = as_shipped.encode("a").ids
     bare = as_shipped.encode("a", add_special_tokens=False).ids
     start = wrapped.index(bare[0]) if bare else len(wrapped)
+    pair = as_shipped.encode(("a", "a"))
+    second_end = len(pair.ids) - (len(wrapped) - start - len(bare))
     conventions = Conventions(
         named=named,
         ends=ends,
         prefix=wrapped[:start],
         suffix=wrapped[start + len(bare) :],
+        between=pair.ids[start + len(bare) : second_end - len(bare)],
+        has_segments=any(pair.type_ids),
         prefixes_chats=False,  # in transformers, a chat has only what its template writes
         templates=_templates(folder, settings.get("chat_template")),
     )

@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any
 
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    piece_normalizers,
+    pre_tokenizers,
+)
 
 from sayso.errors import ModelError, UnsupportedModel
 from sayso.text.pre_tokenizers import PRE_TOKENIZERS
@@ -50,6 +59,7 @@ def _build(fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> Vocabulary
         "gemma4": _character_pairs,
         "llama": _sentence_pieces,
         "bert": _word_pieces,
+        "t5": _unigrams,
     }
     if fields["model"] not in builders:
         raise UnsupportedModel(f"Vocabularies of the kind {fields['model']!r} are not supported.")
@@ -63,11 +73,15 @@ def _build(fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> Vocabulary
     ids = {name: fields.get(f"{name}_token_id", -1) for name in (*_ROLES.values(), "eot", "eom")}
     ids = {name: id for name, id in ids.items() if type(id) is int and 0 <= id < len(tokens)}
     last = "seperator" if fields["model"] == "bert" else fields.get("add_eos_token") and "eos"
+    suffix = [ids[last]] if last and last in ids else []
+    is_bert = fields["model"] == "bert"
     conventions = Conventions(
         named={role: ids[name] for role, name in _ROLES.items() if name in ids},
         ends=[ids[name] for name in ("eos", "eot", "eom") if name in ids],
         prefix=[ids["bos"]] if fields.get("add_bos_token") else [],
-        suffix=[ids[last]] if last and last in ids else [],
+        suffix=suffix,
+        between=suffix if is_bert else suffix * 2,  # RoBERTa's way
+        has_segments=is_bert,
         templates=read_templates(metadata),
     )
     # GGUF has no place for this: Phi-3's control tokens swallow the white space after them.
@@ -138,6 +152,20 @@ def _sentence_pieces(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, An
         "bos_token_id": 1,
         "eos_token_id": 2,
     }
+
+
+def _unigrams(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
+    """SentencePiece's other kind, which XLM-RoBERTa has."""
+    pieces = list(zip(fields["tokens"], fields["scores"], strict=True))
+    tokenizer = Tokenizer(models.Unigram(pieces, fields["token_type"].index(_Kind.UNKNOWN)))
+    if rules := fields.get("precompiled_charsmap"):
+        tokenizer.normalizer = normalizers.Precompiled(bytes(byte & 0xFF for byte in rules))
+    tokenizer.piece_normalizer = piece_normalizers.Metaspace(
+        prepend="always" if fields.get("add_space_prefix") else "never",
+        whitespace_match="any_unicode" if fields.get("remove_extra_whitespaces") else "only_space",
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.Split("▁", "merged_with_next")
+    return tokenizer, {"add_eos_token": True}
 
 
 def _word_pieces(fields: Mapping[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from tokenizers import AddedToken, Tokenizer, normalizers
+from tokenizers import AddedToken, Tokenizer, models, normalizers
 
 from sayso.errors import ModelError
 from sayso.text.lexicon import SHIELD
@@ -34,11 +34,24 @@ class TokenizerLexicon:
             self.pieces[id] = (
                 spelling.replace("▁", " ").encode() if _is_blank(spelling) else spelling.encode()
             )
+        self._spelled_out = self._spell_out() if isinstance(tokenizer.model, models.Unigram) else {}
 
     def encode(self, text: str, controls: bool) -> list[int]:
-        return self._tokenizer.encode(
+        ids = self._tokenizer.encode(
             text, add_special_tokens=False, encode_special_tokens=not controls
         ).ids
+        if controls or not self._spelled_out:
+            return ids
+        return [each for id in ids for each in self._spelled_out.get(id, (id,))]
+
+    def _spell_out(self) -> dict[int, list[int]]:
+        """A unigram model has its control tokens among its pieces, so it finds them in any text."""
+        unknown = self._tokenizer.encode("\U0010fffd", add_special_tokens=False).ids
+        return {
+            id: [each for each in map(self._tokenizer.token_to_id, spelling) if each is not None]
+            for spelling, id in self.added.items()
+            if id in self.controls and id not in unknown
+        }
 
     def _read_pieces(self, decoder: str) -> list[bytes]:
         ids = self._tokenizer.get_vocab()

@@ -35,6 +35,8 @@ class Conventions:
     ends: Collection[int] = ()
     prefix: Sequence[int] = ()  # added around a text prompt
     suffix: Sequence[int] = ()
+    between: Sequence[int] = ()  # the two texts of a pair, which then has the prefix and suffix
+    has_segments: bool = False  # whether the second text's tokens are of another type
     prefixes_chats: bool = True  # the prefix goes before a chat too, if its template writes none
     templates: Mapping[str, str] = field(default_factory=dict)  # chat templates by name
     chat_stops: tuple[str, ...] = ()  # what ends a turn, if no token does

@@ -20,7 +20,8 @@ _log = logging.getLogger("sayso")
 
 _FOLDER_FILES = re.compile(
     r"model[^/]*\.safetensors(\.index\.json)?|(generation_|tokenizer_|sentence_bert_)?config\.json"
-    r"|tokenizer\.json|special_tokens_map\.json|modules\.json|\d+_Pooling/config\.json"
+    r"|tokenizer\.json|special_tokens_map\.json|modules\.json|config_sentence_transformers\.json"
+    r"|\d+_(Pooling|Dense|LogitScore)/config\.json|\d+_Dense/model\.safetensors"
     r"|chat_template\.jinja|additional_chat_templates/[^/]*\.jinja"
 )
 # llama.cpp's choice, where a repository has several GGUF files and none is named.
@@ -169,8 +170,8 @@ def _choose(
 ) -> list[str]:
     folder_files = [name for name in files if _FOLDER_FILES.fullmatch(name)]
     if (whole := "model.safetensors") in files:  # no shard or variant beside it would be read
-        folder_files = [name for name in folder_files if name == whole or "safetensors" not in name]
-    if not quantization and any(name.endswith(".safetensors") for name in folder_files):
+        folder_files = [n for n in folder_files if n == whole or not n.startswith("model")]
+    if not quantization and any(re.fullmatch(r"model.*\.safetensors", n) for n in folder_files):
         return folder_files
 
     if not (models := gguf_models(files)):

@@ -57,6 +57,8 @@ _BERT = named("bert", "BertModel") | {
     "type_vocab_size": 2,
     "layer_norm_eps": 0.03,
 }
+_XLM_ROBERTA = _BERT | named("xlm-roberta", "XLMRobertaModel")
+_XLM_ROBERTA |= {"max_position_embeddings": 258, "pad_token_id": 1, "type_vocab_size": 1}
 
 _MINISTRAL3 = without(SMALL, "rope_theta") | named("ministral3", "Ministral3ForCausalLM")
 _MINISTRAL3 |= {
@@ -164,6 +166,7 @@ FAMILIES = {
     "phi3-long": family(_PHI3_LONG, rope(_PHI3_LONG, long_factor=_LONGROPE["short_factor"])),
     "gpt2": family(_GPT2, {"layer_norm_epsilon": 1e-5}, "h.1.ln_2.bias"),
     "bert": family(_BERT, {"layer_norm_eps": 1e-12}, "layer.0.output.LayerNorm.weight"),
+    "xlm-roberta": family(_XLM_ROBERTA, {"pad_token_id": 0}),
     "ministral3": family(
         wrapped(
             _MINISTRAL3, "mistral3", "Mistral3ForConditionalGeneration", vision_config=_PIXTRAL

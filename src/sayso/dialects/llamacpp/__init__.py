@@ -21,10 +21,10 @@ class EmbeddingBody(Fields):
 
 async def embed(call: Call, body: EmbeddingBody) -> list[Json]:
     """Embed one or more texts."""
-    model = await call.hold(body.model, for_embedding=True)
+    model = await call.hold(body.model, purpose="embed")
     run = await call.start(lambda: body.embedding.start(model, body.unknown_fields()))
     report = await run.job.finished()
-    rows = await call.offload(lambda: body.embedding.vectors(run.job).tolist())
+    rows = await call.offload(lambda: body.embedding.vectors(model, run.job).tolist())
     items = [{"index": index, "embedding": [row]} for index, row in enumerate(rows)]
     return [items[0] | {"sayso": report.as_json()}, *items[1:]]
 

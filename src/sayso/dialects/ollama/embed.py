@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from sayso.api.fields import Flat
 from sayso.api.fields.embedding import EmbeddingFields
+from sayso.api.fields.pooled import as_its_authors_cut
 from sayso.api.fields.texts import MixedTexts
 from sayso.dialects.ollama.options import Context, ModelRequest, OllamaOptions
 from sayso.dialects.ollama.replies import figures
@@ -22,7 +23,8 @@ class _Embedding(EmbeddingFields):
     def fit(self, model: LoadedModel) -> Fit | None:
         if (asked := super().fit(model)) or not self.window.truncate:
             return asked
-        return replace(Fit.beside_reply(self.context_size(model), 0, 1), drops_newest=True)
+        fit = Fit.beside_reply(self.context_size(model), 0, 1)
+        return as_its_authors_cut(model, replace(fit, drops_newest=True))
 
 
 class EmbedBody(ModelRequest):
@@ -45,12 +47,12 @@ class OlderEmbedBody(EmbedBody):
 async def embed(call: Call, body: EmbedBody) -> Json:
     """Embed one or more texts."""
     if not (fields := body.embedding).input:
-        return {"model": await body.only_load(call, for_embedding=True), "embeddings": []}
-    model = await call.hold(body.model, for_embedding=True, keep_alive=body.keep_alive)
+        return {"model": await body.only_load(call, purpose="embed"), "embeddings": []}
+    model = await call.hold(body.model, purpose="embed", keep_alive=body.keep_alive)
     warnings = body.unknown_fields() + fields.window.warnings(model)
     run = await call.start(lambda: fields.start(model, warnings))
     report = await run.job.finished()
-    rows = await call.offload(lambda: fields.vectors(run.job).tolist())
+    rows = await call.offload(lambda: fields.vectors(model, run.job).tolist())
     return {"model": model.name, "embeddings": rows} | figures(call, report)
 
 

@@ -130,8 +130,8 @@ def _details(card: Card) -> Json:
 
 
 def _capabilities(profile: Profile) -> list[str]:
-    if not profile.is_causal:
-        return ["embedding"]
+    if profile.purpose != "generate":  # Ollama has no word for a reranker
+        return ["embedding"] * (profile.purpose == "embed")
     has = {
         "completion": True,
         "tools": profile.text.template,

@@ -20,6 +20,7 @@ from sayso.dialects.route import Call
 from sayso.engine.request import Notice
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
+from sayso.models.readout import Purpose
 from sayso.prompts.conversation import Conversation, Messages
 from sayso.prompts.fitting import Fit
 from sayso.sampling.grammar import json_schema
@@ -58,13 +59,13 @@ class ModelRequest(Fields):
         default={}, description="Settings such as `temperature`, which may also stand beside it."
     )
 
-    async def only_load(self, call: Call, for_embedding: bool = False) -> str:
+    async def only_load(self, call: Call, purpose: Purpose = "generate") -> str:
         """For a request with no work in it, which may also ask to unload. It gives the name."""
         if self.keep_alive != 0:
             keep_alive = self.keep_alive
-            model = await call.hold(self.model, for_embedding=for_embedding, keep_alive=keep_alive)
+            model = await call.hold(self.model, purpose=purpose, keep_alive=keep_alive)
             return model.name
-        listed = await call.catalog.find(self.model, for_embedding)
+        listed = await call.catalog.find(self.model, purpose)
         await call.wait(call.catalog.pool.unload(listed))
         return listed.name
 

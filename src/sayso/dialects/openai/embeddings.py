@@ -19,12 +19,12 @@ class EmbeddingBody(Fields):
 
 async def embed(call: Call, body: EmbeddingBody) -> Json:
     """Embed one or more texts."""
-    model = await call.hold(body.model, for_embedding=True)
+    model = await call.hold(body.model, purpose="embed")
     run = await call.start(lambda: body.embedding.start(model, body.unknown_fields()))
     report = await run.job.finished()
 
     def encode() -> list[Json]:
-        rows = body.embedding.vectors(run.job).astype("<f4")
+        rows = body.embedding.vectors(model, run.job).astype("<f4")
         packed = body.encoding_format == "base64"
         encoded = [b64encode(row.tobytes()).decode() if packed else row.tolist() for row in rows]
         return [

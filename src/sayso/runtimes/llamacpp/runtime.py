@@ -30,6 +30,7 @@ class LlamaCppRuntime:
         context_size: int,
         threads: int,
         causal: bool,
+        generates: bool,
         cells: int | None,
         boundaries: Collection[int],
     ) -> None:
@@ -72,6 +73,7 @@ class LlamaCppRuntime:
             cheapest_row=0.6,  # it also rebuilds its graph whenever the number of rows changes
             largest_guessing_batch=1,  # see _calls
             prefill_seconds=0.6,  # its small batches are slow, and share nothing with prefill
+            generates=generates,
             causal=causal,
             cost_doubles_at=math.inf if model.is_recurrent else 1500,
         )
