@@ -155,7 +155,7 @@ def test_a_key_file_has_comments(tmp_path):
         launched("--api-key-file", keys)
 
 
-@pytest.mark.parametrize("command", ["serve", "run", "inspect", "cluster"])
+@pytest.mark.parametrize("command", ["serve", "run", "batch", "inspect", "cluster"])
 def test_help_fits_two_screens(command):
     lines = CliRunner().invoke(app, [command, "--help"]).stdout.splitlines()
 

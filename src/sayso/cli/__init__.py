@@ -5,6 +5,7 @@ import sys
 import typer
 
 from sayso.cli import options
+from sayso.cli.batch import batch
 from sayso.cli.check import check
 from sayso.cli.cluster import cluster
 from sayso.cli.help import GroupedCommand
@@ -21,6 +22,7 @@ _SETTINGS = {"auto_envvar_prefix": "SAYSO", "help_option_names": ["--help", "-h"
 for function, kind in (
     (serve, ServerCommand),
     (run, GroupedCommand),
+    (batch, ServerCommand),
     (inspect, GroupedCommand),
     (pull, GroupedCommand),
     (check, None),

@@ -93,6 +93,7 @@ Lora = Annotated[
     list[str] | None,
     _Model(metavar="[NAME=]PATH[:X]", help="A PEFT folder or GGUF adapter, and its scale."),
 ]
+LoraInitWithoutApply = Annotated[bool, Option("--lora-init-without-apply", hidden=True)]
 Pooling = Annotated[
     Literal["mean", "cls", "last", "rank"] | None,
     _Model(case_sensitive=False, metavar="mean|cls|last", help="For embeddings. [the model's]"),

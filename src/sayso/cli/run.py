@@ -1,9 +1,7 @@
 """sayso run"""
 
 import contextlib
-import logging
 import sys
-from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -13,7 +11,7 @@ from typer import Argument, Option, echo, secho
 
 from sayso.api.model import Model
 from sayso.cli import options
-from sayso.cli.progress import showing_prefill
+from sayso.cli.progress import note, showing_prefill, showing_the_log
 from sayso.cli.terminal import inert
 from sayso.engine.engine import Engine
 from sayso.engine.report import Report
@@ -78,7 +76,7 @@ def run(
         smartcontext=True,
         sampling_defaults=sampling_defaults,
     )
-    with _showing_the_log():
+    with showing_the_log():
         loaded = load_model(model or DEFAULT_MODEL, settings)
     with Model(loaded) as ready:
         asked = {"temperature": temperature, "seed": seed, "max_tokens": max_tokens}
@@ -88,29 +86,10 @@ def run(
             ready, loaded.engine, system, fields, has_template=loaded.chat.source is not None
         )
         if is_chat:
-            _note(f"{loaded.name}: {loaded.summary}\n{_KEYS}")
+            note(f"{loaded.name}: {loaded.summary}\n{_KEYS}")
             _converse(chat)
         else:
             chat.answer(question)
-
-
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        _note(record.getMessage())
-
-
-@contextlib.contextmanager
-def _showing_the_log() -> Iterator[None]:
-    """Warnings always, and progress where someone is watching."""
-    log, notes = logging.getLogger("sayso"), _Notes()
-    level = log.level
-    log.setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
-    log.addHandler(notes)
-    try:
-        yield
-    finally:
-        log.removeHandler(notes)
-        log.setLevel(level)
 
 
 def _may_be_a_file(text: str) -> bool:
@@ -189,21 +168,17 @@ def _converse(chat: _Chat) -> None:
             if line == "/clear":
                 chat.turns.clear()
             elif line and (report := chat.answer(line)):
-                _note(str(report))
+                note(str(report))
         except EOFError:
             return echo()
         except KeyboardInterrupt:
             echo()
         except RequestError as error:
-            _note(str(error))
+            note(str(error))
 
 
 def _note_ending(report: Report) -> None:
     for warning in report.warnings:
-        _note(f"Warning: {warning.message}")
+        note(f"Warning: {warning.message}")
     if report.stops[0].cause == "context_full":
-        _note(f"Warning: the reply was cut off, as the context of {report.limit} tokens is full.")
-
-
-def _note(text: str) -> None:
-    secho(inert(text, "\n"), err=True, dim=True)
+        note(f"Warning: the reply was cut off, as the context of {report.limit} tokens is full.")

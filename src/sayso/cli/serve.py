@@ -78,9 +78,7 @@ def serve(
     reasoning_effort: Annotated[str | None, Option(hidden=True)] = None,
     sse_ping_interval: Annotated[int, Option(hidden=True)] = limits.KEEP_ALIVE_SECONDS,
     models_autoload: Annotated[bool, Option(hidden=True)] = True,
-    lora_init_without_apply: Annotated[
-        bool, Option("--lora-init-without-apply", hidden=True)
-    ] = False,
+    lora_init_without_apply: options.LoraInitWithoutApply = False,
     loramult: Annotated[float, Option(hidden=True)] = 1.0,
     worker_address: Annotated[str | None, Option(hidden=True)] = None,
     register: Annotated[bool, Option(hidden=True)] = True,
