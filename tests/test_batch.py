@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from sayso.cli import app
 from sayso.errors import SaysoError
 from sayso.loading.settings import LoadSettings
-from tests.models import families
+from tests.models import families, retrievers
 from tests.support import adapters
 from tests.support.command import SAYSO, started
 from tests.support.serving import ok, serving_files, wait_until
@@ -128,6 +128,20 @@ def test_lines_choose_adapters_and_take_the_flags_defaults(batch, tmp_path):
 
     assert ("adapters" in plain["sayso"], adapted["sayso"]["adapters"]) == (False, {"mine": 1})
     assert plain["usage"]["completion_tokens"] == 2
+
+
+def test_a_second_model_takes_its_own_lines(batch, tmp_path):
+    (reranker := tmp_path / "ranker").mkdir()
+    lines = [
+        request(0, "/v1/rerank", query="a", documents=["b", "c"]),
+        request(1, "/v1/score", model="ranker", text_1="a", text_2=["b", "c"]),
+        request(2, model="absent"),
+    ]
+    ranked, scored, absent = batch(lines, "-m", retrievers.write_xlm_reranker(reranker))
+
+    scores = [each["relevance_score"] for each in body(ranked)["results"]]
+    assert scores == sorted((each["score"] for each in body(scored)["data"]), reverse=True)
+    assert absent["error"]["code"] == "model_not_found"
 
 
 def test_it_resumes_from_wherever_the_file_was_cut(batch, tmp_path):

@@ -4,7 +4,9 @@ The names exported here are the whole Python API. The packages below are interna
 """
 
 from sayso.api.fields.reranking import Ranking
-from sayso.api.model import Model, load
+from sayso.api.likelihood import Likelihood
+from sayso.api.load import load
+from sayso.api.model import Model
 from sayso.engine.report import Report
 from sayso.engine.run import Output, Reply, ToolCall
 from sayso.errors import ContextOverflow, EngineError, ModelError, RequestError, SaysoError
@@ -12,6 +14,7 @@ from sayso.errors import ContextOverflow, EngineError, ModelError, RequestError,
 __all__ = [
     "ContextOverflow",
     "EngineError",
+    "Likelihood",
     "Model",
     "ModelError",
     "Output",

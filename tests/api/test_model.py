@@ -19,19 +19,11 @@ def small(tmp_path, smollm_folder):
 
 
 def test_the_public_names_are_deliberate():
-    assert [name for name in dir(sayso.Model) if name[0] != "_"] == [
-        *(
-            "chat",
-            "close",
-            "context_size",
-            "detokenize",
-            "embed",
-            "generate",
-            "name",
-            "stream",
-            "tokenize",
-        )
-    ]
+    calls = {"generate", "chat", "chat_many", "stream", "score", "embed", "rerank"}
+    others = {"close", "context_size", "detokenize", "name", "tokenize"}
+
+    public = {name for name in dir(sayso.Model) if name[0] != "_"}
+    assert public == calls | {f"a{call}" for call in calls} | others
 
 
 def test_python_and_http_give_the_same_answer(model, client):

@@ -16,6 +16,7 @@ from sayso.cli.progress import note, showing, showing_the_log
 from sayso.errors import SaysoError
 from sayso.loading.catalog import open_catalog
 from sayso.loading.load import DEFAULT_MODEL, LoadSettings
+from sayso.loading.settings import named_pooling, named_template
 
 _INTERRUPTED = 130
 
@@ -70,8 +71,8 @@ def batch(
         adapters=options.read_adapters(lora),
         applies_adapters=not lora_init_without_apply,
         tokenizer=tokenizer,
-        chat_template=options.read_template(chat_template),
-        pooling="first" if pooling == "cls" else pooling,
+        chat_template=named_template(chat_template),
+        pooling=named_pooling(pooling),
         threads=None if threads in (-1, 0) else threads,
         memory=memory,
         kv_memory=kv_memory,

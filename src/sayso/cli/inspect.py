@@ -10,7 +10,7 @@ from sayso.cli import options
 from sayso.cli.terminal import inert
 from sayso.loading.budget import in_words
 from sayso.loading.inspection import Inspection, inspect_model
-from sayso.loading.settings import DEFAULT_MODEL, LoadSettings
+from sayso.loading.settings import DEFAULT_MODEL, LoadSettings, named_template
 from sayso.prompts.chat import FormatSummary
 
 
@@ -39,7 +39,7 @@ def inspect(
         memory=memory,
         kv_memory=kv_memory,
         tokenizer=tokenizer,
-        chat_template=options.read_template(chat_template),
+        chat_template=named_template(chat_template),
         runtime=runtime,
         gpu_layers=gpu_layers,
     )

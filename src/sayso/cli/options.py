@@ -20,11 +20,6 @@ MODEL_HELP = "A GGUF file, a folder of safetensors, or a hub id (owner/name[:Q8_
 OPEN_TO_ALL = "Anyone who can reach %s may use this server: set --api-key."
 
 _LAYER_WORDS = {"all": -1, "auto": -1}
-_CHATML = (
-    "{% for message in messages %}"
-    "{{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}"
-    "{% endfor %}{{ '<|im_start|>assistant\\n' if add_generation_prompt }}"
-)
 
 
 def _size(text: str) -> int:
@@ -231,20 +226,6 @@ def read_adapters(given: list[str] | None, scale: float = 1.0) -> tuple[AdapterS
     if given and not each:
         raise SaysoError("--lora is empty.")
     return tuple(AdapterSource.read(part, scale) for part in each)
-
-
-def read_template(given: str | None) -> Path | str | None:
-    """A file, or as llama-server has it, the Jinja itself or a format's name."""
-    if given is None or "{{" in given or "{%" in given:
-        return given
-    if given.replace("-", "").isalnum() and not Path(given).exists():
-        if given == "chatml":
-            return _CHATML
-        raise SaysoError(
-            f"There is no file {given}, and of llama-server's built-in templates sayso has only "
-            "chatml. Leave out --chat-template to use the model's own."
-        )
-    return Path(given)
 
 
 def read_variables(text: str | None) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from sayso.engine.engine import Engine
 from sayso.engine.report import Report
 from sayso.errors import RequestError, SaysoError
 from sayso.loading.load import DEFAULT_MODEL, LoadSettings, load_model
+from sayso.loading.settings import named_template
 
 _KEYS = "Ctrl-C stops a reply, /clear starts a new chat, and /exit or Ctrl-D leaves."
 _USUAL_TEMPERATURE = 0.7
@@ -69,7 +70,7 @@ def run(
         runtime=runtime,
         gpu_layers=gpu_layers,
         tokenizer=tokenizer,
-        chat_template=options.read_template(chat_template),
+        chat_template=named_template(chat_template),
         chat_template_kwargs=options.read_variables(chat_template_kwargs),
         reasoning=reasoning,
         reasoning_budget=reasoning_budget,

@@ -16,6 +16,7 @@ from sayso.cli.launch import launch_of
 from sayso.errors import SaysoError
 from sayso.loading.catalog import CatalogSettings, open_catalog
 from sayso.loading.load import DEFAULT_MODEL, LoadSettings
+from sayso.loading.settings import named_pooling, named_template
 from sayso.server.app import create_app
 from sayso.server.listener import HttpServer, bind, is_loopback, url_of
 from sayso.server.logs import start_logging
@@ -113,7 +114,7 @@ def serve(
         runtime=runtime,
         gpu_layers=gpu_layers,
         tokenizer=tokenizer,
-        chat_template=options.read_template(chat_template),
+        chat_template=named_template(chat_template),
         chat_template_kwargs=options.read_variables(chat_template_kwargs),
         reasoning=reasoning,
         reasoning_effort=None if reasoning_effort == "default" else reasoning_effort,
@@ -122,8 +123,7 @@ def serve(
         speculation=speculation,
         token_healing=token_healing,
         smartcontext=smartcontext,
-        # llama-server is told of a reranker by "rank", where sayso looks at its files.
-        pooling="first" if pooling == "cls" else None if pooling == "rank" else pooling,
+        pooling=named_pooling(pooling),
         sampling_defaults=sampling_defaults,
         request_defaults=launch.request_defaults,
     )

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from sayso.api.fields import Fields, Flat
+from sayso.api.fields.requests import BOOKKEEPING
 from sayso.api.fields.reranking import Passage, Ranking, RerankFields, ScoringFields, Side
-from sayso.dialects.openai.envelope import BOOKKEEPING
 from sayso.dialects.openai.errors import error_body
 from sayso.dialects.route import Call, Json, Route
 from sayso.engine.report import Report

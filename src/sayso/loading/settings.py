@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +23,11 @@ SamplingChoice = Literal["standard", "model"]
 
 # A full context of a 128k model would take more memory than most machines have to spare.
 _LARGEST_DEFAULT_CONTEXT = 32768
+_CHATML = (
+    "{% for message in messages %}"
+    "{{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}"
+    "{% endfor %}{{ '<|im_start|>assistant\\n' if add_generation_prompt }}"
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,6 +76,10 @@ class LoadSettings:
             raise ModelError("The native runtime does not use a GPU: leave out --gpu-layers.")
         if self.reasoning not in ("on", "off", "auto"):
             raise ModelError(f"reasoning is {self.reasoning!r}; it must be 'on', 'off' or 'auto'.")
+        if self.sampling_defaults not in ("standard", "model"):
+            raise ModelError(
+                f"sampling_defaults is {self.sampling_defaults!r}; it must be standard or model."
+            )
         if self.reasoning_budget < -1:
             raise ModelError(
                 f"The reasoning budget is {self.reasoning_budget}; it must be 0 or more, or -1 for "
@@ -113,3 +123,27 @@ class LoadSettings:
             )
         # An encoder takes no more, since the size may be meant for a chat model beside it.
         return wanted if is_causal else min(wanted, trained)
+
+
+def named_template(given: str | PathLike[str] | None) -> Path | str | None:
+    """A file, or as llama-server has it, the Jinja itself or a format's name."""
+    if isinstance(given, PathLike):
+        return Path(given)
+    if given is None or "{{" in given or "{%" in given:
+        return given
+    if given.replace("-", "").isalnum() and not Path(given).exists():
+        if given == "chatml":
+            return _CHATML
+        raise ModelError(
+            f"There is no file {given}, and of llama-server's built-in templates sayso has only "
+            "chatml. Leave out --chat-template to use the model's own."
+        )
+    return Path(given)
+
+
+def named_pooling(name: str | None) -> Pooling | None:
+    """llama-server is told of a reranker by "rank", where sayso looks at its files."""
+    kinds: dict[str | None, Pooling | None] = {"mean": "mean", "cls": "first", "last": "last"}
+    if name not in (*kinds, "rank", None):
+        raise ModelError(f"pooling is {name!r}; it must be 'mean', 'cls' or 'last'.")
+    return kinds.get(name)

@@ -13,10 +13,11 @@ from sayso.api.fields.constraints import ConstraintFields, Source, only_one
 from sayso.api.fields.limits import Count, LimitFields, StopStrings
 from sayso.api.fields.messages import Content, text_of
 from sayso.api.fields.options import Options
+from sayso.api.fields.requests import BOOKKEEPING
 from sayso.api.fields.samplers import Amount, SamplerFields, Share, Window
 from sayso.api.fields.texts import TextFields
 from sayso.api.generation import Generation
-from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery
+from sayso.dialects.openai.envelope import Delivery
 from sayso.engine.request import Prompt
 from sayso.loading.loaded import LoadedModel
 from sayso.sampling.candidates import Stage

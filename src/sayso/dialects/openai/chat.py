@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from sayso.api.fields import Fields, Flat
-from sayso.api.fields.chat import ChatFields
-from sayso.api.fields.options import Options
-from sayso.api.generation import Generation
-from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery, Envelope, ending
+from sayso.api.fields import Flat
+from sayso.api.fields.requests import ChatRequest
+from sayso.dialects.openai.envelope import Delivery, Envelope, ending
 from sayso.dialects.openai.logprobs import Logprobs
 from sayso.dialects.route import Call, Json, Stream, begin
 from sayso.engine.request import Prompt
@@ -14,27 +12,8 @@ from sayso.engine.run import Output, Run, ToolCall
 from sayso.loading.loaded import LoadedModel
 
 
-class ChatBody(Fields):
-    unsupported = {
-        "audio": (),
-        "modalities": (["text"],),
-        "functions": ([],),
-        "function_call": ("none",),
-        "web_search_options": (),
-        "store": (False,),
-        "best_of": (1,),
-        "echo": (False,),
-        "chat_template": (),
-        "documents": ([],),
-    }
-    inert = BOOKKEEPING | {"prediction"}
-
-    asking: Flat[ChatFields]
-    options: Flat[Options]
+class ChatBody(ChatRequest):
     delivery: Flat[Delivery]
-
-    def generation(self, model: LoadedModel) -> Generation:
-        return self.asking.generation(model, self.options, self.unknown_fields())
 
 
 async def answer(call: Call, body: ChatBody) -> Json | Stream:

@@ -1,55 +1,29 @@
 """POST /v1/completions"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
-from statistics import fmean
-from typing import Annotated, ClassVar
 
-from pydantic import Field
-
-import sayso.limits as limits
-from sayso.api.fields import Fields, Flat, Neutral
+from sayso.api.fields import Flat
 from sayso.api.fields.limits import Count, LimitFields
 from sayso.api.fields.options import Options
-from sayso.api.fields.texts import TextFields
+from sayso.api.fields.requests import CompletionRequest, as_read
 from sayso.api.generation import Generation
-from sayso.dialects.openai.envelope import BOOKKEEPING, Delivery, Envelope, ending
+from sayso.dialects.openai.envelope import Delivery, Envelope, ending
 from sayso.dialects.openai.logprobs import Logprobs, Offsets
 from sayso.dialects.route import Call, Json, Stream, begin
 from sayso.engine.request import Prompt
-from sayso.engine.run import Output, Reply, Run
-from sayso.errors import RequestError
+from sayso.engine.run import Output, Run
 from sayso.loading.loaded import LoadedModel
 from sayso.text.transcript import Score, Token
 
 
-class CompletionShape(Fields):
+class CompletionShape(CompletionRequest):
     """OpenAI's shape, into which other dialects put their own options."""
 
-    unsupported: ClassVar[Neutral] = {"prompt_embeds": ()}
-    inert = BOOKKEEPING
-
-    text: Flat[TextFields]
-    options: Flat[Options]
     delivery: Flat[Delivery]
-    echo: bool = False
-    best_of: Annotated[int, Field(ge=1, le=limits.SAMPLES)] | None = None
 
     def generation(self, model: LoadedModel) -> Generation:
-        text, options = self.text, self.options
-        if self.echo and text.suffix:
-            raise RequestError("echo cannot be combined with suffix.", "echo")
-        drawn = self.best_of or options.n
-        if drawn < options.n or (drawn > options.n and self.delivery.stream):
-            raise RequestError(
-                "best_of must be at least n, and cannot be more in a stream.", "best_of"
-            )
-        changes: Json = {"n": drawn}
-        if self.echo and text.logprobs is not None:
-            changes["prompt_logprobs"] = max(text.logprobs, options.prompt_logprobs or 0)
-        asked = text.generation(model, options.model_copy(update=changes), self.unknown_fields())
-        return replace(asked, logprobs=text.logprobs or 0) if drawn > options.n else asked
+        return self.asking_for(model, self.delivery.stream)
 
 
 class _Limits(LimitFields):
@@ -75,24 +49,9 @@ async def deliver(call: Call, body: CompletionShape, model: LoadedModel, run: Ru
     choices = Choices(body, model, run.request.prompts)
     if body.delivery.stream:
         return envelope.stream(run, body.delivery, lambda output: [choices.render(output)])
-    reply = _best(await run.reply(), body.options.n, run.request.n)
+    reply = body.best(await run.reply())
     rendered = await call.offload(lambda: [choices.render(choice) for choice in reply.choices])
     return envelope.whole(rendered, reply.report)
-
-
-def _best(reply: Reply, kept: int, drawn: int) -> Reply:
-    """Of each prompt's choices, those with the highest mean logprob."""
-    if kept == drawn:
-        return reply
-
-    def mean_logprob(choice: Output) -> float:
-        return fmean([token.score.logprob for token in choice.tokens if token.score] or [0])
-
-    best = []
-    for first in range(0, len(reply.choices), drawn):
-        best += sorted(reply.choices[first : first + drawn], key=mean_logprob, reverse=True)[:kept]
-    report = replace(reply.report, stops=tuple(choice.stop for choice in best if choice.stop))
-    return Reply([replace(choice, index=index) for index, choice in enumerate(best)], report)
 
 
 class Choices:
@@ -117,9 +76,7 @@ class Choices:
         tokens: list[Token] = []
         offsets: list[int] = []
         if output.index not in self._offsets:
-            text = self._texts[number]
-            if prompt.trimmed or not isinstance(text, str):
-                text = self._vocabulary.decode(prompt.tokens) + prompt.healed
+            text = as_read(self._model, self._texts[number], prompt)
             self._offsets[output.index] = Offsets(len(text))
             if body.echo:
                 choice["text"] = text + output.text

@@ -5,7 +5,7 @@ from typing import Literal
 
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.embedding import EmbeddingFields
-from sayso.dialects.openai.envelope import BOOKKEEPING
+from sayso.api.fields.requests import BOOKKEEPING
 from sayso.dialects.route import Call, Json
 
 

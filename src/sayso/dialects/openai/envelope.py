@@ -14,12 +14,6 @@ from sayso.engine.run import Output, Run
 from sayso.errors import RequestError
 from sayso.loading.loaded import LoadedModel
 
-# These identify, bill or route a request at OpenAI, and change no reply.
-BOOKKEEPING = frozenset(
-    {"user", "metadata", "service_tier", "safety_identifier", "request_id"}
-    | {"prompt_cache_key", "prompt_cache_retention"}
-)
-
 
 class StreamOptions(Fields):
     unsupported = {"continuous_usage_stats": (False,)}

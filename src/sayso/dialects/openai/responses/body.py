@@ -11,8 +11,8 @@ from sayso.api.fields import Fields, Flat
 from sayso.api.fields.chat import Effort, TemplateFields, Verbosity
 from sayso.api.fields.constraints import NamedSchema, only_one
 from sayso.api.fields.options import Alternatives, Options
+from sayso.api.fields.requests import BOOKKEEPING
 from sayso.api.generation import Generation
-from sayso.dialects.openai.envelope import BOOKKEEPING
 from sayso.dialects.openai.responses.items import HostedItem, Items, ToolsItem
 from sayso.dialects.openai.responses.tools import NOT_HOSTED, HostedTool, Toolbox, ToolChoice, Tools
 from sayso.dialects.pacing import Pacing
