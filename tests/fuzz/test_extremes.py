@@ -33,6 +33,8 @@ SOUND = {
     "/api/generate": [{"prompt": "a b", "max_tokens": 6, "raw": raw} for raw in (False, True)],
     "/api/embed": [{"input": "a"}],
     "/v1/embeddings": [{"input": "a"}],
+    "/v2/rerank": [{"query": "a", "documents": ["b", "c"]}],
+    "/score": [{"text_1": "a", "text_2": ["b", "c"]}],
     "/api/v1/generate": [{"prompt": "a b", "max_length": 6}],
     "/completion": [{"prompt": "a b", "n_predict": 6}],
     "/api/oai/completions": [{"prompt": "a b", "max_tokens": 6}],

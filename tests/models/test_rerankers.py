@@ -34,6 +34,8 @@ def test_qwen3_reranker_matches_in_each_layout(tmp_path, layout):
         assert logits(model) == pytest.approx(recorded()["qwen3 reranker"], abs=TOLERANCE)
         instructed = logits(model, instruction=INSTRUCTION)
         assert instructed == pytest.approx(recorded()["qwen3 instructed"], abs=TOLERANCE)
+        with pytest.raises(sayso.ContextOverflow, match="instruction has"):
+            logits(model, instruction="x" * 1000, truncate=True)
         if layout in ("classifier", "gguf"):
             with pytest.raises(sayso.RequestError, match="cannot generate"):
                 model.generate("a")

@@ -125,7 +125,10 @@ class ScoringFields(Fields):
         self, model: LoadedModel, queries: Side, documents: Side
     ) -> tuple[tuple[Prompt, ...], list[Notice]]:
         layout, fit = self._layout(model), self._fit(model)
-        if fit and fit.room < layout.length + 2 <= model.traits.context_size:
+        context = model.traits.context_size
+        if self.instruction and layout.length + 2 > context:
+            raise ContextOverflow(layout.length + 2, context, "instruction", True, has_reply=False)
+        if fit and fit.room < layout.length + 2 <= context:
             message = f"{fit.arithmetic}, but a pair needs at least {layout.length + 2} tokens."
             raise RequestError(message, "truncate_prompt_tokens")
         keeps_start = self.fitting.truncation_side == "right"
@@ -141,7 +144,7 @@ class ScoringFields(Fields):
             return replace(prompt, trimmed=prompt.trimmed + len(whole) - len(document))
 
         for number, query in enumerate(queries.texts):  # so that no document is blamed for it
-            count, context = layout.length + len(encode_query(query)), model.traits.context_size
+            count = layout.length + len(encode_query(query))
             if count > context and not fit:
                 name = f"{queries.param}[{number}]" if len(queries.texts) > 1 else queries.param
                 raise ContextOverflow(count, context, name, has_reply=False)
