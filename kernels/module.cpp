@@ -245,13 +245,13 @@ void bind_description(nb::class_<Program>& program) {
             "store_kv",
             [](Program& self, int key, int value, int kv_heads, int window, OptionalId rotation,
                const OptionalVector& norm, float epsilon, const OptionalVector& value_norm,
-               bool latent) {
+               bool latent, OptionalId overwrites) {
                 return self.store_kv(key, value, kv_heads, window, {rotation, view(norm), epsilon},
-                                     view(value_norm), latent);
+                                     view(value_norm), latent, overwrites);
             },
             "key"_a, "value"_a, "kv_heads"_a, "window"_a = 0, "rotation"_a = nb::none(),
             "norm"_a = nb::none(), "epsilon"_a = 0.0f, "value_norm"_a = nb::none(),
-            "latent"_a = false)
+            "latent"_a = false, "overwrites"_a = nb::none())
         .def(
             "attend",
             [](Program& self, int query, int source, int out, float scale, bool causal,

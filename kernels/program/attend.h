@@ -35,6 +35,7 @@ class StoreKv : public Operation {
           value_(value) {}
 
     const KvLayer& shape() const { return layer_; }
+    int piece() const { return piece_; }
     KvLayer located(const Step& step) const;
     void run(Step& step) override;
 

@@ -33,7 +33,8 @@ HeadOperands Program::head_operands(const HeadSettings& settings, int size) {
 }
 
 int Program::store_kv(int key_id, int value_id, int kv_heads, int window,
-                      const HeadSettings& settings, Vector value_norm, bool latent) {
+                      const HeadSettings& settings, Vector value_norm, bool latent,
+                      OptionalId overwrites) {
     const Buffer &key = with_values(key_id), &value = with_values(value_id);
     require(!state_width_, "keys are stored before the states are emitted");
     require(kv_heads > 0 && key.width % kv_heads == 0 && value.width % kv_heads == 0 && window >= 0,
@@ -50,8 +51,17 @@ int Program::store_kv(int key_id, int value_id, int kv_heads, int window,
     layer.kv_heads = kv_heads, layer.head_size = size, layer.value_size = value_size;
     layer.latent = latent, layer.window = window;
     layer.head_bytes = kSpan * ((size + value_size) * sizeof(int16_t) + 2 * sizeof(float));
-    const int piece =
-        cache_.declare(window ? kWindow : kPages, layer.head_bytes * kv_heads, 1, window);
+    int piece;
+    if (overwrites) {
+        require(*overwrites >= 0 && size_t(*overwrites) < kv_layers_.size(), "no such keys");
+        const KvLayer& earlier = kv_layers_[*overwrites]->shape();
+        require(earlier.head_bytes == layer.head_bytes && earlier.kv_heads == kv_heads &&
+                    earlier.window == window,
+                "keys can only overwrite others of their size");
+        piece = kv_layers_[*overwrites]->piece();
+    } else {
+        piece = cache_.declare(window ? kWindow : kPages, layer.head_bytes * kv_heads, 1, window);
+    }
     kv_layers_.push_back(&append<StoreKv>(layer, piece, heads, value_heads, key, value));
     caching_operations_ = operations_.size();
     position_limit_ = std::min(position_limit_, kMaxAttendedPositions);

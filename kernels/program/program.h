@@ -88,7 +88,7 @@ class Program {
     // describe_attention.cpp
     int rotation(Vector frequencies, float magnitude);
     int store_kv(int key, int value, int kv_heads, int window, const HeadSettings& heads,
-                 Vector value_norm, bool latent);
+                 Vector value_norm, bool latent, OptionalId overwrites);
     void attend(int query, OptionalId latent_query, int source, int out,
                 const ScoreSettings& scores, const HeadSettings& heads, OptionalId gate);
 

@@ -239,10 +239,12 @@ class Program:
         epsilon: float = 0.0,
         value_norm: _Floats | None = None,
         latent: bool = False,
+        overwrites: int | None = None,
     ) -> int:
         """Normalize and rotate the keys, and keep them with the values. Any layer may read them.
 
         A `latent` value is also the rest of its key, which `latent_query` meets. It is kept once.
+        `overwrites` names earlier keys that nothing will read again, whose room these take.
         """
 
     def attend(

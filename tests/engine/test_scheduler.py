@@ -1,5 +1,7 @@
 """The scheduler and the cache, over a runtime whose blocks hold tokens instead of numbers."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -97,3 +99,17 @@ def test_a_request_with_many_prompts_leaves_slots_for_others():
     step(scheduler, runtime)
 
     assert len(late.tokens) == 2
+
+
+def test_an_encoder_takes_whole_texts_in_small_steps_and_a_query_waits_for_one():
+    runtime = Ledger(3000, max_rows=4096, max_sequences=64, reuses=False)
+    runtime.traits = replace(runtime.traits, causal=False, max_logits=64)
+    scheduler = runtime.scheduler()
+    for length in (*[100] * 12, 2000, *[100] * 4):
+        scheduler.add(Counter([1] * length, owner="indexer"))
+    scheduler.add(Counter([2] * 50, owner="asker"))
+    steps = []
+    while not scheduler.is_idle:
+        steps.append([len(item.feed.tokens) for item in step(scheduler, runtime)])
+
+    assert steps == [[100] * 5, [50, *[100] * 4], [100] * 3, [2000], [100] * 4]

@@ -74,6 +74,7 @@ PROGRAMS = {
         ("store_kv", 3, 3, 1),
         ("attend", 1, 0, 2, 0.1, True, 4, VECTOR[:32], 1e-5, 0),
         ("attend", 2, 1, 1, 0.1, False),
+        ("store_kv", 3, 3, 1, 0, None, None, 0.0, None, False, 1),
         ("project", 1, 0, 1, None, Activation.identity, None, None, 3, True),
         *ending(
             ([1, 39, 2], 62, 3, False, 1, [0, 3], [4, 5], 0), ([0, 5], 0, 2, True, 0, [1], [2], 0)

@@ -18,6 +18,8 @@ _WORTH_WAITING = 16
 # While others are decoding, a step's prefill is held to a budget of time. In rows that is
 # within these bounds at the start of a context, and fewer further in, where each is dearer.
 _FEWEST_PREFILL_ROWS, _MOST_PREFILL_ROWS = 32, 256
+# An encoder's step can hold its longest text, but more rows than these only overflow a CPU's cache.
+_ENCODER_ROWS = 512
 
 
 class Sequence:
@@ -148,7 +150,9 @@ class Scheduler(Generic[Scheduled]):
         """The shortest go first, but the oldest keeps a quarter of the rows, so none starves."""
         oldest = prefilling[0]
         budget = float(rows)
-        if beside_decoding and self._traits.causal:
+        if not self._traits.causal:
+            budget = min(budget, max(_ENCODER_ROWS, oldest.behind))
+        elif beside_decoding:
             affordable = max(
                 _FEWEST_PREFILL_ROWS, self._traits.prefill_seconds * self._rows_per_second
             )
@@ -207,7 +211,7 @@ class Scheduler(Generic[Scheduled]):
             for sequence in list(islice(queue, most)):
                 if len(self.running) >= most:
                     return
-                if held[owner] >= max(1, most // 2):
+                if held[owner] >= max(1, most // 2) or self._fills_a_step(sequence):
                     break
                 reusable = sequence.first_output() if self._traits.causal else 0
                 if self._awaits_disk(sequence, reusable):
@@ -218,6 +222,13 @@ class Scheduler(Generic[Scheduled]):
                     return
                 held[owner] += 1
                 prefilling += [sequence] * (sequence.behind > 1)
+
+    def _fills_a_step(self, sequence: Scheduled) -> bool:
+        """A request to an encoder holds one step's texts, so others wait for no more than that."""
+        if self._traits.causal:
+            return False
+        rows = sum(len(other.tokens) for other in self.running if other.owner == sequence.owner)
+        return rows > 0 and rows + len(sequence.tokens) > _ENCODER_ROWS
 
     def _open(self, sequence: Scheduled, reusable: int) -> bool:
         tokens, salt = sequence.tokens, sequence.salt

@@ -70,6 +70,8 @@ class Attention:
                 self._head_norm(block, "attn_k_norm"),
                 epsilon,
                 np.ones(size, np.float32) if self.normalizes_values else None,
+                # An encoder reads a whole text in one step, so its layers can share one room.
+                overwrites=None if graph.causal else graph.latest_keys.get(self.window),
             )
         elif self.window not in graph.latest_keys:
             raise ModelError(f"No layer before {block.prefix[:-1]} has keys that it could share.")
