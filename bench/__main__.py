@@ -1,12 +1,11 @@
 """Race sayso against llama-server on one GGUF file, and print a Markdown table."""
 
 import argparse
-import shutil
 import signal
 import sys
 from pathlib import Path
 
-from bench import ceilings, facts, openvino_peer, results
+from bench import arguments, ceilings, facts, openvino_peer, results
 from bench.contest import Lineup, measure
 from bench.errors import BenchError
 from bench.workloads import WORKLOADS, Workload
@@ -48,10 +47,16 @@ def main() -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
-    add("model", type=_file, help="the GGUF file that every server loads")
-    add("-md", "--model-draft", type=_file, metavar="FILE", help="both sides' draft in `answers`")
+    add("model", type=arguments.file, help="the GGUF file that every server loads")
+    add(
+        "-md",
+        "--model-draft",
+        type=arguments.file,
+        metavar="FILE",
+        help="both sides' draft in `answers`",
+    )
     rival = parser.add_mutually_exclusive_group(required=True).add_argument
-    rival("--peer", type=_program, metavar="PATH", help="llama-server")
+    rival("--peer", type=arguments.program, metavar="PATH", help="llama-server")
     rival(
         "--against-itself",
         action="store_true",
@@ -63,10 +68,21 @@ def parse_arguments() -> argparse.Namespace:
         metavar="FOLDER",
         help="race this exported model instead; --peer is then a Python with openvino_genai",
     )
-    add("--score-peer", type=_program, metavar="PATH", help="a Python with llama_cpp.server")
+    add(
+        "--score-peer",
+        type=arguments.program,
+        metavar="PATH",
+        help="a Python with llama_cpp.server",
+    )
     add("--workloads", type=_workloads, metavar="A,B", help=f"default: {', '.join(WORKLOADS)}")
-    add("--rounds", type=_positive, metavar="N", help="default: 3, and 1 for score")
-    add("--threads", type=_positive, default=facts.usable_cores(), metavar="N", help="default: all")
+    add("--rounds", type=arguments.positive, metavar="N", help="default: 3, and 1 for score")
+    add(
+        "--threads",
+        type=arguments.positive,
+        default=facts.usable_cores(),
+        metavar="N",
+        help="default: all",
+    )
     add("--json", type=Path, metavar="FILE", help="write every round and trial here")
     add(
         "--settings",
@@ -97,24 +113,6 @@ def _has_peer(workload: Workload, args: argparse.Namespace) -> bool:
     return args.against_itself or args.score_peer is not None or not workload.needs_echo
 
 
-def _file(text: str) -> Path:
-    if not Path(text).is_file():
-        raise argparse.ArgumentTypeError(f"{text} is not a file")
-    return Path(text)
-
-
-def _program(text: str) -> Path:
-    if (path := shutil.which(text)) is None:
-        raise argparse.ArgumentTypeError(f"{text} is not a program")
-    return Path(path).absolute()
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text} is not a positive integer")
-    return int(text)
-
-
 def _workloads(text: str) -> list[Workload]:
     try:
         return [WORKLOADS[name] for name in text.split(",")]
@@ -124,7 +122,7 @@ def _workloads(text: str) -> list[Workload]:
 
 def _earlier_settings(text: str) -> dict[str, str]:
     try:
-        return results.settings_in(_file(text).read_text())
+        return results.settings_in(arguments.file(text).read_text())
     except (ValueError, KeyError, TypeError) as error:
         raise argparse.ArgumentTypeError(f"{text} was not written by --json") from error
 

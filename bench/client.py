@@ -53,15 +53,25 @@ class Client:
         """Send the calls, `users` at a time, and time them from first request to last reply."""
         paths = [call.path for call in calls]
         bodies = [json.dumps(call.body).encode() for call in calls]
-        with ThreadPoolExecutor(users) as pool:
-            start = time.perf_counter()
-            payloads = list(pool.map(self._exchange, paths, bodies, repeat(patience)))
-            seconds = time.perf_counter() - start
+        payloads, seconds = self.send(paths, bodies, users, patience)
         try:
             work = sum(credit(*pair, unit) for pair in zip(calls, payloads, strict=True))
         except BenchError as error:
             raise BenchError(f"{self.name}: {error}") from error
         return Timing(work, seconds)
+
+    def send(
+        self,
+        paths: Sequence[str],
+        bodies: Sequence[bytes],
+        users: int,
+        patience: float = PATIENCE_SECONDS,
+    ) -> tuple[list[bytes], float]:
+        """The replies, and the seconds that they took together."""
+        with ThreadPoolExecutor(users) as pool:
+            start = time.perf_counter()
+            payloads = list(pool.map(self._exchange, paths, bodies, repeat(patience)))
+            return payloads, time.perf_counter() - start
 
     def _exchange(self, path: str, body: bytes | None, patience: float = PATIENCE_SECONDS) -> bytes:
         method = "GET" if body is None else "POST"

@@ -27,11 +27,11 @@ class Lineup:
 
     model: Path
     threads: int
-    draft: Path | None
+    draft: Path | None = None
     # llama-server, or with `openvino` a Python that has it. With none, sayso without drafts.
     peer_program: Path | None
-    score_python: Path | None
-    openvino: Path | None  # an exported model
+    score_python: Path | None = None
+    openvino: Path | None = None  # an exported model
 
     def sayso(self, workload: Workload) -> servers.Server:
         is_alone = self.peer_program is None

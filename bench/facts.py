@@ -27,17 +27,17 @@ def gather(lineup: Lineup) -> dict[str, str]:
         "CPU": _cpu(),
         "Threads": f"{lineup.threads}, on {usable_cores()} cores",
         "System": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
-        "sayso": f"{_package_version(sys.executable, 'sayso')}, commit {commit}",
+        "sayso": f"{package_version(sys.executable, 'sayso')}, commit {commit}",
     }
     if lineup.draft:
         facts["Draft model"] = lineup.draft.name
     if lineup.peer_program and lineup.openvino:
-        facts["OpenVINO GenAI"] = _package_version(lineup.peer_program, "openvino-genai")
+        facts["OpenVINO GenAI"] = package_version(lineup.peer_program, "openvino-genai")
     elif lineup.peer_program:
         banner = re.search(r"version: (.+)", _output(lineup.peer_program, "--version"))
         facts["llama-server"] = banner[1] if banner else UNKNOWN
     if lineup.score_python:
-        facts["llama-cpp-python"] = _package_version(lineup.score_python, "llama-cpp-python")
+        facts["llama-cpp-python"] = package_version(lineup.score_python, "llama-cpp-python")
     return facts | {name: os.environ[name] for name in VARIABLES if name in os.environ}
 
 
@@ -53,7 +53,7 @@ def _cpu() -> str:
     return f"{fields.get('model name', platform.machine())} ({', '.join(details)})"
 
 
-def _package_version(python: str | Path, package: str) -> str:
+def package_version(python: str | Path, package: str) -> str:
     script = f"from importlib.metadata import version; print(version({package!r}))"
     return _output(python, "-c", script)
 

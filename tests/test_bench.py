@@ -10,7 +10,7 @@ import gguf
 import numpy as np
 import pytest
 
-from bench import results, servers
+from bench import indexing, results, servers
 from bench.calls import Call, Unit, credit
 from bench.contest import Lineup
 from bench.errors import BenchError
@@ -172,3 +172,16 @@ def test_the_ratio_pairs_each_round_with_its_twin() -> None:
 
 def test_a_later_run_can_reuse_the_settings() -> None:
     assert results.settings_in(results.to_json({}, [RESULT])) == {"decode": "-np 1"}
+
+
+def test_indexing_has_the_same_passages_each_time_and_judges_the_worst_vector():
+    texts = indexing.passages(2000)
+    reference = np.eye(3, dtype=np.float32)
+
+    assert texts == indexing.passages(2000) and len(set(texts)) == 2000
+    assert {len(text.split()) for text in texts} == set(range(30, 131))
+    assert indexing.least_cosine(
+        np.float32([[2, 0, 0], [3, 4, 0], [0, 0, 1]]), reference
+    ) == pytest.approx(0.8)
+    with pytest.raises(BenchError, match="shape"):
+        indexing.least_cosine(reference[:2], reference)
