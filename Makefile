@@ -7,7 +7,7 @@ KERNELS := $(shell find kernels -name '*.cpp' -o -name '*.h')
 ALL_CPP := $(KERNELS) $(wildcard bench/*.cpp tests/kernels/*.cpp)
 
 .PHONY: serve test test-llamacpp test-clients test-browser test-cluster test-fuzz test-package
-.PHONY: test-arm test-sanitizers lint format vendor clean
+.PHONY: test-arm test-sanitizers lint format docs vendor clean
 
 # Pass a model and flags like this: make serve ARGS="model.gguf --port 8080"
 serve: $(VENV)/.built
@@ -77,6 +77,10 @@ format: $(VENV)/.lint $(NODE)/.installed
 	$(BIN)/ruff check --fix .
 	$(BIN)/clang-format -i $(ALL_CPP)
 	$(NODE)/biome check --write
+
+# Writes docs/fields.md from the descriptions of the fields.
+docs: $(VENV)/.built
+	$(BIN)/python -m tests.support.fields_page
 
 # Copies the playground's libraries, at the versions in package.json, into the source.
 vendor:

@@ -1,7 +1,7 @@
 """What holds for the fields of every route."""
 
 import pytest
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from sayso.api.fields import Fields, Flat
 from sayso.dialects.route import Route
@@ -68,7 +68,8 @@ def test_the_name_of_a_group_is_not_a_field(quick_http, name):
 
 def test_a_field_keeps_its_description_where_a_dialect_redefines_it():
     class Shared(Fields):
-        heat: float = Field(1, description="How hot.")
+        heat: float = 1
+        """How hot."""
 
     class Own(Shared):
         aliases = {"temp": "heat"}  # noqa: RUF012
@@ -81,4 +82,4 @@ def test_a_field_keeps_its_description_where_a_dialect_redefines_it():
 
     assert list(schemas) == ["Body"]
     heat = schemas["Body"]["properties"]["heat"]
-    assert (heat["default"], heat["description"]) == (0.5, "How hot. Also spelled temp.")
+    assert (heat["default"], heat["description"]) == (0.5, "How hot. Also spelled `temp`.")

@@ -50,7 +50,7 @@ def test_the_description_has_every_dialect_and_its_page_needs_no_network(quick_h
         "/count_token",
     ):
         assert "requestBody" in paths[path]["post"] and path in page
-    assert "://" not in page and "<script" not in page
+    assert "://" not in page.replace(str(quick_http.base_url), "") and "<script" not in page
 
 
 def test_if_the_engine_dies_clients_get_errors_and_health_fails(tiny_folder):

@@ -67,6 +67,7 @@ class FrontEndFields(Fields):
     )
 
     bypass_eos: bool = False
+    """The end token can be drawn, but does not end the reply."""
 
     def applied_to(self, generation: Generation, model: LoadedModel) -> Generation:
         """Here, ignoring the end token means banning it."""
@@ -81,7 +82,10 @@ class FrontEndFields(Fields):
 
 class FrontEndBiases(BiasFields):
     logit_bias: dict[str, Bias] | list[tuple[StrictInt | str, Bias]] = {}  # type: ignore[assignment]
+    """Added to the logits, as a map or as pairs. A key is a token id, or a text that stands for
+    each of its tokens. -100 or less, or `false`, is a ban."""
     custom_token_bans: Annotated[list[int], BeforeValidator(_split_ids)] = []
+    """Token ids to ban: a list, or a text with commas between them."""
 
     def given(self, model: LoadedModel) -> Mapping[int, float]:
         """A text stands for each of its tokens."""

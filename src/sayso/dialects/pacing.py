@@ -13,12 +13,10 @@ from sayso.errors import SaysoError
 
 
 class Pacing(Fields):
-    return_progress: bool = Field(
-        default=False, description="In a stream, send `prompt_progress` while the prompt is read."
-    )
-    sse_ping_interval: Annotated[int, Field(ge=-1, lt=2**31)] | None = Field(
-        default=None, description="The seconds of silence before a keep-alive; -1 for none."
-    )
+    return_progress: bool = False
+    """In a stream, send `prompt_progress` while the prompt is read."""
+    sse_ping_interval: Annotated[int, Field(ge=-1, lt=2**31)] | None = None
+    """The seconds of silence before a keep-alive; -1 for none."""
 
     def framing(self, failure: Callable[[SaysoError], bytes], **others: Any) -> Framing:
         return Framing(failure, ping_seconds=self.sse_ping_interval, **others)

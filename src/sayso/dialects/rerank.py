@@ -22,7 +22,8 @@ class RerankBody(Fields):
 
     ranking: Flat[RerankFields]
     model: _Model = None
-    return_documents: bool = Field(default=True, description="Give each result's text.")
+    return_documents: bool = True
+    """Give each result's text."""
 
 
 class _Cutting(ScoringFields):
@@ -60,8 +61,10 @@ class ScoreBody(Fields):
         **dict.fromkeys(("documents", "items", "data_2"), "text_2"),
     }
 
-    text_1: _Texts = Field(description="One query, or one for each document.")
-    text_2: _Texts = Field(description="One or more documents.")
+    text_1: _Texts
+    """One query, or one for each document."""
+    text_2: _Texts
+    """One or more documents."""
     model: _Model = None
     scoring: Flat[ScoringFields]
 

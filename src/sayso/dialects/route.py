@@ -48,6 +48,10 @@ class Call(Protocol):
     @property
     def query(self) -> Mapping[str, str]: ...
 
+    @property
+    def base_url(self) -> str:
+        """The server's, as this client reached it."""
+
     async def hold(
         self,
         name: str | None = None,

@@ -81,6 +81,10 @@ class Exchange:
     def query(self) -> Mapping[str, str]:
         return self._request.query_params
 
+    @property
+    def base_url(self) -> str:
+        return str(self._request.base_url).removesuffix("/")
+
     async def hold(
         self,
         name: str | None = None,

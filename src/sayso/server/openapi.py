@@ -1,18 +1,18 @@
-"""The routes described as OpenAPI, and as a page that needs no network."""
+"""The routes described as OpenAPI."""
 
 import inspect
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-from jinja2 import Environment, PackageLoader
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core.core_schema import ModelSchema
 
 from sayso.api.fields import Fields
 from sayso.dialects.route import Json, Route
+from sayso.server.examples import EXAMPLES
 
 _COMPONENTS = "#/components/schemas/"
 _RESPONSES = {
@@ -40,20 +40,26 @@ class _WithTables(GenerateJsonSchema):
                 fields[name] = field
         for name in [*shape.unsupported, *shape.inert]:
             fields.pop(name, None)
-        for name in fields:
-            others = [alias for alias, own in shape.aliases.items() if own == name != alias]
+        for name, field in fields.items():
+            others = [f"`{alias}`" for alias, own in shape.aliases.items() if own == name != alias]
             sentences = [
-                shape.description_of(name),
+                shape.description_of(name) or ("const" in field and f"Always `{field['const']}`."),
                 others and f"Also spelled {', '.join(others)}.",
             ]
             if words := " ".join(sentence for sentence in sentences if sentence):
-                fields[name] = fields[name] | {"description": words}
+                fields[name] = field | {"description": words}
         required = [name for name in required if name in fields]
-        return described | {"properties": fields} | ({"required": required} if required else {})
+        tables = {"x-inert": sorted(shape.inert), "x-unsupported": sorted(shape.unsupported)}
+        return (
+            described
+            | tables
+            | {"properties": fields}
+            | ({"required": required} if required else {})
+        )
 
 
-def _referred_to(roots: Any, definitions: Json) -> Json:
-    """A group that was laid flat has no need of a definition."""
+def referred_to(roots: Any, definitions: Json) -> Json:
+    """Directly or not. A group that was laid flat is not among them."""
     found: Json = {}
     waiting = [roots]
     while waiting:
@@ -71,8 +77,10 @@ def describe(routes: Sequence[Route]) -> Json:
         ref_template=_COMPONENTS + "{model}",
         schema_generator=_WithTables,
     )
+    usual = [route for route in routes if not route.chosen_by]
+    examples = {(r.handler, r.body): EXAMPLES[r.path] for r in usual if r.path in EXAMPLES}
     paths: dict[str, Json] = {}
-    for route in routes:
+    for route in usual:
         path = route.path.replace(":path}", "}")
         operation = {
             "summary": (inspect.getdoc(route.handler) or "").partition("\n")[0],
@@ -85,55 +93,21 @@ def describe(routes: Sequence[Route]) -> Json:
             "security": [] if route.is_public else [{}, {"key": []}],
         }
         if route.body and route.method != "GET":
-            content = {"application/json": {"schema": references[route.body, "validation"]}}
-            operation["requestBody"] = {"content": content}
-        if not route.chosen_by:
-            paths.setdefault(path, {})[route.method.lower()] = operation
+            content = {"schema": references[route.body, "validation"]}
+            if (example := examples.get((route.handler, route.body))) is not None:
+                content["example"] = example
+            operation["requestBody"] = {"content": {"application/json": content}}
+        paths.setdefault(path, {})[route.method.lower()] = operation
     return {
         "openapi": "3.1.0",
         "info": {"title": "sayso", "version": version("sayso")},
         "paths": paths,
         "components": {
-            "schemas": _referred_to(list(references.values()), definitions["$defs"]),
+            "schemas": referred_to(list(references.values()), definitions["$defs"]),
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
         },
     }
 
 
-def as_page(description: Json) -> str:
-    pages = Environment(loader=PackageLoader("sayso.server", "."), autoescape=True)
-    pages.filters |= {"type_of": _type_of, "dump": json.dumps}
-    groups: dict[str, list[Json]] = {}
-    for path, operations in description["paths"].items():
-        for method, operation in operations.items():
-            content = operation.get("requestBody", {}).get("content", {}).get("application/json")
-            body = content and _name(content["schema"])
-            entry = operation | {"path": path, "method": method.upper(), "body": body}
-            groups.setdefault(operation["tags"][0], []).append(entry)
-    schemas = description["components"]["schemas"]
-    return pages.get_template("openapi.html").render(groups=groups, schemas=schemas)
-
-
-def _name(reference: Json) -> str:
+def name_of(reference: Json) -> str:
     return str(reference["$ref"]).removeprefix(_COMPONENTS)
-
-
-def _type_of(schema: Any) -> Iterator[tuple[str, bool]]:
-    """Words, and whether each is the name of another schema."""
-    schema = schema if isinstance(schema, dict) else {}
-    if "$ref" in schema:
-        yield _name(schema), True
-    elif options := schema.get("anyOf") or schema.get("oneOf"):
-        for number, option in enumerate(o for o in options if o.get("type") != "null"):
-            yield " or " * (number > 0), False
-            yield from _type_of(option)
-    elif values := schema.get("enum") or [schema[key] for key in ("const",) if key in schema]:
-        yield " or ".join(map(json.dumps, values)), False
-    elif schema.get("type") == "array":
-        yield "[", False
-        yield from _type_of(schema.get("items"))
-        yield "]", False
-    else:
-        signs = {"minimum": "≥", "maximum": "≤"}
-        bounds = [f" {sign} {schema[key]:g}" for key, sign in signs.items() if key in schema]
-        yield schema.get("type", "any") + ",".join(bounds), False

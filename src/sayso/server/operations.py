@@ -7,8 +7,9 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from sayso.dialects.openai.errors import error_body
 from sayso.dialects.route import Call, Document, Json, Route
+from sayso.server.api_page import as_page
 from sayso.server.metrics import Metrics
-from sayso.server.openapi import as_page, describe
+from sayso.server.openapi import describe
 
 
 def routes(dialects: Sequence[Route], metrics: Metrics) -> list[Route]:
@@ -26,7 +27,8 @@ def routes(dialects: Sequence[Route], metrics: Metrics) -> list[Route]:
 
     async def show_page(call: Call, body: None) -> Document:
         """These routes, as a page."""
-        return Document(await call.offload(lambda: as_page(description()).encode()), "text/html")
+        page = await call.offload(lambda: as_page(description(), call.base_url, call.needs_key))
+        return Document(page.encode(), "text/html")
 
     own = partial(Route, "GET", error=error_body)
     found = [

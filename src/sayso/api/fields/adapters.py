@@ -13,12 +13,10 @@ class AdapterScale(Fields):
     # So that the list of GET /lora-adapters can be sent back.
     inert = frozenset({"name", "path", "task_name", "prompt_prefix"})
 
-    id: int = Field(ge=0, description="As `/lora-adapters` lists it: 0 is the first `--lora`.")
-    scale: float = Field(
-        ge=-limits.ADAPTER_SCALE,
-        le=limits.ADAPTER_SCALE,
-        description="1 applies the adapter as it was trained, and 0 leaves it out.",
-    )
+    id: int = Field(ge=0)
+    """As `/lora-adapters` lists it: 0 is the first `--lora`."""
+    scale: float = Field(ge=-limits.ADAPTER_SCALE, le=limits.ADAPTER_SCALE)
+    """1 applies the adapter as it was trained, and 0 leaves it out."""
 
 
 def _distinct(entries: list[AdapterScale]) -> list[AdapterScale]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
 from pydantic_core import CoreSchema
 
+from sayso.api.fields.docstrings import docstring_of
 from sayso.api.fields.refusals import Location, explain
 from sayso.engine.request import Notice
 from sayso.errors import RequestError
@@ -24,7 +25,10 @@ Flat = Annotated[_Group, _FLAT]
 
 
 class Fields(BaseModel):
-    """A body, an object in one, or a group. A subclass changes some defaults or meanings."""
+    """A body, an object in one, or a group. A subclass changes some defaults or meanings.
+
+    The docstring under a field describes it to users, on the API page and in the docs.
+    """
 
     model_config = ConfigDict(extra="allow", allow_inf_nan=False, defer_build=True)
 
@@ -87,9 +91,14 @@ class Fields(BaseModel):
         """Of a field on the wire. It is written once, and holds where a subclass redefines it."""
         if group := cls.places.get(name):
             return cls.groups[group].description_of(name)
-        family = (base.model_fields for base in cls.__mro__ if issubclass(base, Fields))
-        found = (f for fields in family for own, f in fields.items() if (f.alias or own) == name)
-        return next((field.description for field in found if field.description), None)
+        found = (
+            docstring_of(base, own) or field.description
+            for base in cls.__mro__
+            if issubclass(base, Fields)
+            for own, field in base.model_fields.items()
+            if (field.alias or own) == name
+        )
+        return next(filter(None, found), None)
 
     @classmethod
     def _without_groups(cls, location: Location) -> Location:

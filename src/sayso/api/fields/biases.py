@@ -26,8 +26,11 @@ class BiasFields(Fields):
     aliases = {"banned_tokens": "banned_strings"}
 
     logit_bias: dict[int, Bias] = {}
+    """Added to the logits, by token id. -100 or less, or `false`, bans the token."""
     allowed_token_ids: Annotated[TokenIds, Field(min_length=1)] | None = None
+    """Bans every other token."""
     banned_strings: BannedStrings = []
+    """Phrases that the reply never has, in any case or split into tokens."""
 
     def given(self, model: LoadedModel) -> Mapping[int, float]:
         return self.logit_bias

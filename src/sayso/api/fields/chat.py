@@ -24,7 +24,7 @@ def _in_lower_case(value: Any) -> Any:
 Effort = Annotated[
     Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None,
     BeforeValidator(_in_lower_case),
-    Field(description="How long to reason, if the chat template has such a setting."),
+    Field(description="How long to reason, if the template has such a setting. `none` is off."),
 ]
 Verbosity = Annotated[
     Literal["low", "medium", "high"] | None,
@@ -42,14 +42,14 @@ class TemplateFields(Fields):
     }
 
     chat_template_kwargs: dict[str, Any] = {}
+    """Variables for the chat template, such as `enable_thinking`. They take precedence over
+    `--chat-template-kwargs`."""
     add_generation_prompt: bool | None = None
+    """End the prompt with the start of a new turn."""
     continue_final_message: bool | None = None
-    reasoning_budget_tokens: int | None = Field(
-        default=None,
-        ge=-1,
-        le=2**31,
-        description="Close the reasoning after so many tokens. -1: never.",
-    )
+    """Go on with the last message. Not with `add_generation_prompt`."""
+    reasoning_budget_tokens: int | None = Field(default=None, ge=-1, le=2**31)
+    """Close the reasoning after so many tokens; -1 is no limit. Default `--reasoning-budget`."""
 
     def conversation(
         self,
@@ -99,11 +99,14 @@ class Prefilling(TemplateFields):
 
 class ConversationFields(Fields):
     messages: Annotated[list[Message], Field(min_length=1, max_length=limits.MESSAGES)]
+    """The conversation, whose roles are fitted to the template. Text only: images, audio and files
+    are refused. A control token's spelling stays plain text."""
     calling: Flat[ToolFields]
     rendering: Flat[TemplateFields]
     reasoning_effort: Effort = None
     verbosity: Verbosity = None
     add_special_tokens: bool = False
+    """Add the tokenizer's BOS and the like."""
 
     def conversation(self) -> Conversation:
         messages = [message.plain(number) for number, message in enumerate(self.messages)]
@@ -121,7 +124,9 @@ class OptionalConversation(ConversationFields):
 class ChatFields(Fields):
     chat: Flat[ConversationFields]
     logprobs: bool = False
+    """Return the logprob of each token."""
     top_logprobs: Alternatives = 0
+    """The number of alternatives to return for each token. It needs `logprobs`."""
 
     def generation(
         self, model: LoadedModel, options: Options, warnings: tuple[Notice, ...]

@@ -36,12 +36,16 @@ class NamedSchema(Fields):
     inert = frozenset({"name", "description", "strict"})
 
     definition: Schema = Field(ANY_OBJECT, alias="schema")
+    """The JSON schema. It is always enforced."""
 
 
 class ResponseFormat(Fields):
     type: Literal["text", "json_object", "json_schema"]
+    """Free text, any JSON object, or JSON that fits a schema."""
     json_schema: NamedSchema | None = None
+    """Holds the schema."""
     definition: Schema | None = Field(None, alias="schema")  # llama.cpp's place for it
+    """llama.cpp's place for the schema."""
 
     def grammar(self, param: str) -> Grammar | None:
         schema = self.json_schema.definition if self.json_schema else self.definition
@@ -61,10 +65,15 @@ class StructuredOutputs(Fields):
     inert = frozenset({"disable_fallback", "disable_any_whitespace"})
 
     definition: Schema | None = Field(None, alias="json")
+    """A JSON schema that the reply fits."""
     json_object: bool = False
+    """The reply is any JSON object."""
     regex: Source | None = None
+    """A regular expression that the whole reply matches."""
     choice: Choices | None = None
+    """Strings, of which the reply is exactly one."""
     grammar: Source | None = None
+    """A GBNF or Lark grammar, of which the reply is a sentence."""
 
 
 def only_one(*constraints: Grammar | None) -> Grammar | None:
@@ -80,13 +89,21 @@ class ConstraintFields(Fields):
     inert = frozenset({"guided_decoding_backend"})
 
     response_format: ResponseFormat | None = None
+    """Hold the reply to JSON."""
     structured_outputs: StructuredOutputs | None = None
+    """Hold the reply to a schema, a regex, a list of choices or a grammar."""
     json_schema: Schema | None = None
+    """Hold the reply to this JSON schema."""
     grammar: Source = ""
+    """Hold the reply to this GBNF or Lark grammar."""
     guided_json: Schema | None = None
+    """As `structured_outputs.json`."""
     guided_regex: Source | None = None
+    """As `structured_outputs.regex`."""
     guided_choice: Choices | None = None
+    """As `structured_outputs.choice`."""
     guided_grammar: Source = ""
+    """As `structured_outputs.grammar`."""
 
     def constraint(self) -> Grammar | None:
         return only_one(*self._constraints())

@@ -61,13 +61,14 @@ class Embedder:
 
 class EmbeddingFields(Fields):
     input: MixedTexts
+    """A text or a list of token ids, or a list of either. llama-server's forms work too."""
     dimensions: Annotated[int, Field(ge=1)] | None = None
-    prompt_name: str | None = Field(
-        default=None,
-        description="Which of the model's prompts goes before each text, such as `query` or "
-        "`document`. If it is empty, not even the model's default does.",
-    )
+    """Shorten each vector to this length. It is then scaled to unit length again."""
+    prompt_name: str | None = None
+    """Which of the model's prompts goes before each text, such as `query` or `document`. If it is
+    empty, not even the model's default does."""
     add_special_tokens: bool = True
+    """Add the tokenizer's BOS and the like."""
     cache_salt: Salt = ""
     fitting: Flat[KeepingTheStart]
 

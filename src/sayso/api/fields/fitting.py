@@ -13,8 +13,12 @@ from sayso.prompts.fitting import Fit
 
 class FittingFields(Fields):
     truncation: Literal["auto", "disabled"] = "disabled"
+    """With `auto`, a prompt that does not fit is cut instead of refused. A chat loses its oldest
+    whole turns."""
     truncate_prompt_tokens: Annotated[int, Field(ge=-1, le=2**31)] | None = None
+    """Cut the prompt to so many tokens; -1 is as many as fit."""
     truncation_side: Literal["left", "right"] = "left"
+    """The end of the prompt that a cut removes."""
 
     def beside(self, model: LoadedModel, reply: int | None) -> Fit | None:
         kept = self.truncate_prompt_tokens

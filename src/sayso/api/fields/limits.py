@@ -24,11 +24,19 @@ class LimitFields(Fields):
     aliases = {"max_completion_tokens": "max_tokens"}
 
     max_tokens: Count | None = None
+    """The most tokens to generate. With no limit, a reply can fill the context."""
     min_tokens: Count = 0
+    """No end token or stop before so many tokens."""
     stop: StopStrings = []
+    """A string, or several, at which the reply ends. On OpenAI's routes, the match is the choice's
+    `stop_reason`."""
     stop_token_ids: TokenIds = []
+    """Tokens at which the reply ends."""
     ignore_eos: bool = False
+    """Do not stop at the end token. It can still be drawn, but KoboldCpp's and llama.cpp's routes
+    ban it."""
     include_stop_str_in_output: bool = False
+    """Keep the stop that matched in the text."""
 
     def plain(self) -> Limits:
         if self.max_tokens is not None and self.min_tokens > self.max_tokens:

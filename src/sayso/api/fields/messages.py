@@ -19,7 +19,9 @@ class TextPart(Fields):
     aliases = {"refusal": "text"}
 
     type: str = "text"
+    """`text`, `input_text`, `output_text` or `refusal`. Any other is refused."""
     text: str
+    """Parts are joined by line breaks."""
 
     @field_validator("type")
     @classmethod
@@ -47,15 +49,19 @@ class FunctionCall(Fields):
     inert = frozenset({"parsed_arguments"})
 
     name: str
+    """The tool that was called."""
     arguments: str | dict[str, Any] = ""
+    """A JSON object, or its text."""
 
 
 class PastCall(Fields):
     inert = frozenset({"index"})
 
     id: str = ""
+    """What its result gives as `tool_call_id`."""
     type: Literal["function"] = "function"
     function: FunctionCall
+    """The tool and its arguments."""
 
 
 class Message(Fields):
@@ -64,11 +70,17 @@ class Message(Fields):
     aliases = {"reasoning": "reasoning_content"}
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
+    """Who speaks."""
     content: Content | None = None
+    """A text, or its parts. Only the assistant's can be left out."""
     name: str | None = None
+    """The speaker's name, for a template that shows it."""
     reasoning_content: str | None = None
+    """The assistant's reasoning. The template decides whether the model sees it again."""
     tool_calls: list[PastCall] = []
+    """The calls that the assistant made."""
     tool_call_id: str | None = None
+    """Of a tool's result: the call that it answers."""
 
     def plain(self, number: int) -> dict[str, Any]:
         if self.content is None and self.role != "assistant":

@@ -20,7 +20,17 @@ from sayso.prompts.fitting import Fit
 
 Seed = Annotated[int, Field(ge=-(2**63), lt=2**64)]
 Alternatives = Annotated[int, Field(ge=0, le=limits.ALTERNATIVES)]
-Salt = Annotated[str, Field(max_length=1024)]
+Salt = Annotated[
+    str,
+    Field(max_length=1024, description="Only requests with the same salt reuse a cached prefix."),
+]
+ModelName = Annotated[
+    str | None,
+    Field(
+        description="A model or adapter that `/v1/models` lists. A server that was given just one "
+        "model takes any name, or none. Otherwise an unknown name is a 404."
+    ),
+]
 
 
 class Options(Fields):
@@ -41,15 +51,22 @@ class Options(Fields):
     fitting: Flat[FittingFields]
 
     n: Annotated[int, Field(ge=1, le=limits.SAMPLES)] = 1
+    """The number of choices for each prompt."""
     seed: Seed | None = None
+    """The same request and seed give the same reply. With none, or -1, one is drawn and
+    reported."""
     skip_special_tokens: bool = True
+    """`false` shows control tokens in the text."""
     token_healing: bool | None = None
+    """Take off the prompt's last token, and make the reply begin with its text. Default
+    `--token-healing`."""
     prompt_logprobs: Alternatives | None = None
+    """Score the prompt in vLLM's shape, with so many alternatives for each token."""
     cache_salt: Salt = ""
     cache_prompt: bool = True
-    lora: AdapterScales = Field(
-        [], description="The LoRA adapters to apply, in place of those that `model` stands for."
-    )
+    """`false` reuses nothing from the cache, and leaves nothing for others."""
+    lora: AdapterScales = []
+    """The LoRA adapters to apply, in place of those that `model` stands for."""
 
     def fit(self, model: LoadedModel) -> Fit | None:
         return self.fitting.beside(model, self.ending.max_tokens)

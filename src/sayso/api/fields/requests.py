@@ -31,7 +31,11 @@ class CompletionRequest(Fields):
     text: Flat[TextFields]
     options: Flat[Options]
     echo: bool = False
+    """Text and logprobs begin with the prompt, whose first logprob is null. With `max_tokens` 0, it
+    only scores."""
     best_of: Annotated[int, Field(ge=1, le=limits.SAMPLES)] | None = None
+    """Draw so many choices, and keep the `n` with the highest mean logprob. No more than `n` in a
+    stream."""
 
     def asking_for(self, model: LoadedModel, is_streamed: bool) -> Generation:
         text, options = self.text, self.options

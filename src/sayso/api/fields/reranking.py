@@ -65,19 +65,17 @@ class Side(NamedTuple):
 class ScoringFields(Fields):
     unsupported = {"priority": (0,), "mm_processor_kwargs": ({},)}
 
-    instruction: str | None = Field(
-        default=None,
-        description="What makes a document relevant, for a model that takes an instruction, as "
-        "Qwen3-Reranker does.",
-    )
-    raw_scores: bool = Field(
-        default=False, description="Give a reranker's logit, and not its sigmoid from 0 to 1."
-    )
-    use_activation: bool = Field(default=True, description="False is the same as `raw_scores`.")
-    max_tokens_per_doc: int = Field(
-        default=0, ge=0, description="Cut each document to so many tokens. 0 is no limit."
-    )
-    truncate: bool = Field(default=False, description='True is the same as `"truncation": "auto"`.')
+    instruction: str | None = None
+    """What makes a document relevant, for a model that takes an instruction, as Qwen3-Reranker
+    does."""
+    raw_scores: bool = False
+    """Give a reranker's logit, and not its sigmoid from 0 to 1."""
+    use_activation: bool = True
+    """False is the same as `raw_scores`."""
+    max_tokens_per_doc: int = Field(default=0, ge=0)
+    """Cut each document to so many tokens. 0 is no limit."""
+    truncate: bool = False
+    """True is the same as `"truncation": "auto"`."""
     cache_salt: Salt = ""
     fitting: Flat[KeepingTheStart]
 
@@ -204,9 +202,12 @@ class RerankFields(Fields):
     aliases = {"top_k": "top_n"}
     unsupported = {"rank_fields": ([], ["text"]), "max_chunks_per_doc": (1,)}
 
-    query: Passage = Field(description="What the documents should answer.")
-    documents: list[Passage] = Field(description="Texts, or objects with a `text`.")
-    top_n: int = Field(default=0, ge=0, description="How many of the best to give. 0 is all.")
+    query: Passage
+    """What the documents should answer."""
+    documents: list[Passage]
+    """Texts, or objects with a `text`."""
+    top_n: int = Field(default=0, ge=0)
+    """How many of the best to give. 0 is all."""
     scoring: Flat[ScoringFields]
 
     def start(

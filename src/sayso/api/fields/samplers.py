@@ -82,41 +82,74 @@ class SamplerFields(Fields):
     }
 
     samplers: Annotated[list[str], Field(max_length=32), BeforeValidator(_as_names)] | None = None
+    """The samplers' order: a list, a text such as `"top_k;min_p"`, or llama.cpp's letters."""
 
     repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] = 1.0
+    """Above 1, makes tokens that were seen less likely, the prompt's too."""
     presence_penalty: Annotated[float, Field(ge=-100, le=100)] = 0.0
+    """Taken once from the logit of each token that has been generated."""
     frequency_penalty: Annotated[float, Field(ge=-100, le=100)] = 0.0
+    """Taken from a token's logit for each time that it has been generated."""
     repeat_last_n: Window | None = None
+    """All three penalties look at so many last tokens, the prompt's included; -1 is all."""
     rep_pen_slope: Share = 1.0
+    """The share of the repetition penalty that the older half of its window gets."""
     penalty_decay: Share | None = None
+    """Makes the presence and frequency penalties fade by this factor with each token."""
     dry_multiplier: Amount = 0.0
+    """DRY's penalty for a token that would extend a repeated sequence; 0 is off."""
     dry_base: Annotated[float, Field(ge=1, le=1000)] = 1.75
+    """DRY's penalty grows by this factor with each further token of a repeat."""
     dry_allowed_length: Annotated[int, Field(ge=0, le=256)] = 2
+    """DRY acts on a repeat once it has so many tokens."""
     dry_penalty_last_n: Window = -1
+    """DRY looks for repeats in so many last tokens; -1 is all."""
     dry_sequence_breakers: Breakers = ["\n", ":", '"', "*"]
+    """Texts across which DRY matches no repeat."""
 
     temperature: Amount = 1.0
+    """Divides the logits, so higher is more varied. 0 is greedy."""
     dynatemp_range: Amount = 0.0
+    """Moves the temperature by up to this much: up where the model is unsure, and down where it is
+    sure."""
     dynatemp_exponent: Amount = 1.0
+    """The power to which a dynamic temperature raises the normalized entropy."""
     smoothing_factor: Amount = 0.0
+    """The strength of quadratic smoothing of the logits; 0 is off."""
     smoothing_curve: Amount = 1.0
+    """Above 1, adds a cubic term to the smoothing."""
 
     top_k: Window = 0
+    """Keep so many of the likeliest tokens; 0 or -1 is off."""
     top_p: Share = 1.0
+    """Keep the likeliest tokens, until their probabilities add up to this."""
     min_p: Share = 0.0
+    """Keep the tokens that have at least this share of the best one's probability."""
     top_a: Amount = 0.0
+    """Keep the tokens whose probability is at least this times the square of the best one's."""
     tfs: Share = 1.0
+    """Tail-free sampling: cut where the sorted probabilities flatten out; 1 is off."""
     typical_p: Share = 1.0
+    """Keep this mass of the tokens whose surprise is nearest the expected one; 1 is off."""
     top_n_sigma: Annotated[float, Field(ge=-1, le=1000)] = 0.0
+    """Keep the logits within so many standard deviations of the best; 0 or less is off."""
     xtc_threshold: Share = 0.1
+    """Of the tokens that are at least this likely, XTC keeps only the least likely."""
     xtc_probability: Share = 0.0
+    """The chance that XTC acts on a token's draw; 0 is off."""
     min_keep: Annotated[int, Field(ge=0, le=2**31)] = 0
+    """The fewest tokens that a filter leaves."""
 
     mirostat: Annotated[int, Field(ge=0, le=2)] = 0
+    """The version of Mirostat, which replaces the samplers after the temperature; 0 is off."""
     mirostat_tau: Amount = 5.0
+    """The surprise, in bits, at which Mirostat holds the average."""
     mirostat_eta: Amount = 0.1
+    """Mirostat's learning rate."""
     adaptive_target: Annotated[float, Field(ge=-1, le=1)] = -1.0
+    """Adaptive-p favours tokens of about this probability; 0 or less is off."""
     adaptive_decay: Annotated[float, Field(ge=0, le=0.99)] = 0.9
+    """How much of its record of earlier draws adaptive-p keeps at each token."""
 
     def order(self) -> list[str]:
         """It may have names that we do not know."""

@@ -72,9 +72,14 @@ def encode_mixed(
 
 class TextFields(Fields):
     prompt: Texts = ""
+    """A text or a list of token ids, or a list of either. Ids are used as they are."""
     suffix: str = ""
+    """The text after a gap that is to be filled. Refused with `echo`, token ids, or a model that
+    lacks the tokens for it."""
     logprobs: Alternatives | None = None
+    """Return the logprob of each token, with so many alternatives."""
     add_special_tokens: bool = True
+    """Add the tokenizer's BOS and the like."""
 
     def texts(self, model: LoadedModel, options: Options) -> Sequence[str | list[int]]:
         return each_text(self.prompt)

@@ -67,12 +67,13 @@ def _check_grammars(grammars: Sequence[Grammar]) -> None:
 
 class Function(Fields):
     name: Name
+    """By which the model calls it."""
     description: str | None = None
+    """Tells the model what it does."""
     parameters: Schema | None = None
-    strict: bool = Field(
-        default=False,
-        description="Refuse a schema that cannot be enforced, instead of relaxing it.",
-    )
+    """A JSON schema, to which the arguments of a call are held."""
+    strict: bool = False
+    """Refuse a schema that cannot be enforced, instead of relaxing it."""
 
     def plain(self, param: str) -> Tool:
         return Tool(
@@ -87,22 +88,29 @@ class Function(Fields):
 class ChatTool(Fields):
     type: Literal["function"] = "function"
     function: Function
+    """The tool. In `tool_choice`, only its name is read."""
 
 
 class Allowed(Fields):
     mode: Literal["auto", "required"] = "auto"
+    """Whether the reply may call a tool, or must."""
     tools: Annotated[list[ChatTool], Field(max_length=limits.TOOLS)]
+    """Those that it can call. Only their names are read."""
 
 
 class AllowedChoice(Fields):
     type: Literal["allowed_tools"]
     allowed_tools: Allowed
+    """Narrows the choice, while the model still sees every tool."""
 
 
 class ToolFields(Fields):
     tools: Annotated[list[ChatTool], Field(max_length=limits.TOOLS)] = []
+    """The tools that the model is shown."""
     tool_choice: Mode | ChatTool | AllowedChoice = "auto"
+    """Whether the reply may, must or must not call a tool, or which. It is enforced."""
     parallel_tool_calls: bool = True
+    """`false` allows at most one call in a reply."""
 
     def added_to(self, conversation: Conversation) -> Conversation:
         tools = [tool.function.plain(f"tools[{number}]") for number, tool in enumerate(self.tools)]

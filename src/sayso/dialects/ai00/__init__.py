@@ -12,6 +12,7 @@ from sayso.dialects.route import Call, Json, Route
 
 class _JoinedInput(EmbeddingFields):
     input: options.Joined
+    """The text to embed. A list is joined into one."""
 
 
 class EmbeddingBody(embeddings.EmbeddingBody):

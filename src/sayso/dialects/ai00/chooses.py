@@ -8,7 +8,7 @@ from pydantic import Field
 
 import sayso.limits as limits
 from sayso.api.fields import Fields
-from sayso.api.fields.options import Salt
+from sayso.api.fields.options import ModelName, Salt
 from sayso.api.sizes import build_prompts, check_total
 from sayso.dialects.ai00.options import DEFAULT_STATE, Joined, State
 from sayso.dialects.route import Call, Json
@@ -18,11 +18,14 @@ from sayso.errors import ContextOverflow
 
 
 class ChoosesBody(Fields):
-    model: str | None = None
+    model: ModelName = None
     state: State = DEFAULT_STATE
     input: Joined = ""
+    """The text that each choice follows. A list is joined into one."""
     choices: Annotated[list[str], Field(min_length=1, max_length=limits.CHOICES // 2)]
+    """The continuations to rank."""
     calibrate: bool = False
+    """Take off each choice's score without the input."""
     cache_salt: Salt = ""
 
 

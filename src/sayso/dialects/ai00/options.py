@@ -46,15 +46,22 @@ def _only_default(state: Any) -> Any:
     return state
 
 
-State = Annotated[Any, AfterValidator(_only_default)]
+State = Annotated[
+    Any, AfterValidator(_only_default), Field(description="Any but the default is refused.")
+]
 
 
 class _Filtering(Fields):
     top_k: Window = 128
+    """As the body's `top_k`, in place of it."""
     temperature: Amount = 1.0
+    """As the body's `temperature`, in place of it."""
     presence_penalty: Penalty = _PENALTY
+    """As the body's `presence_penalty`, in place of it."""
     frequency_penalty: Penalty = _PENALTY
+    """As the body's `frequency_penalty`, in place of it."""
     penalty_decay: Share = 0.99654026
+    """As the body's `penalty_decay`, in place of it."""
 
     def settings(self) -> dict[str, Any]:
         return self.model_dump(include=set(type(self).model_fields) - {"type"})
@@ -63,6 +70,7 @@ class _Filtering(Fields):
 class NucleusSampler(_Filtering):
     type: Literal["Nucleus"]
     top_p: Share = 0.5
+    """As the body's `top_p`, in place of it."""
 
 
 class TypicalSampler(_Filtering):
@@ -70,6 +78,7 @@ class TypicalSampler(_Filtering):
     aliases = {"tau": "typical_p"}
 
     typical_p: Share = 0.5
+    """As the body's `typical_p`, in place of it."""
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"top_p": 1.0}
@@ -80,7 +89,9 @@ class MirostatSampler(Fields):
     aliases = {"learning_rate": "rate"}
 
     tau: Amount = 3.0
+    """As `mirostat_tau`."""
     rate: Amount = 0.1
+    """As `mirostat_eta`."""
 
     def settings(self) -> dict[str, Any]:
         steering = {"mirostat": 2, "mirostat_tau": self.tau, "mirostat_eta": self.rate}
@@ -98,6 +109,7 @@ class _Samplers(SamplerFields):
     )
 
     sampler: Sampler | None = None
+    """ai00's sampler, whose settings take precedence over those beside it."""
     top_p: Share = 0.5
     top_k: Window = 128
     presence_penalty: Penalty = _PENALTY
@@ -130,6 +142,7 @@ class _Limits(LimitFields):
 
 class _Constraints(ConstraintFields):
     bnf_schema: Source = ""
+    """Hold the reply to this KBNF grammar."""
 
     def constraint(self) -> Grammar | None:
         source = self.bnf_schema.removeprefix("\ufeff")
@@ -158,6 +171,7 @@ class _Options(Options):
 
 class _JoinedText(TextFields):
     prompt: Joined = ""
+    """The text to continue. A list is joined into one."""
 
 
 class CompletionBody(Fields):
@@ -185,13 +199,18 @@ class Record(Fields):
     inert = frozenset({"refusal", "annotations"})
 
     role: Role
+    """Who speaks."""
     content: Content
+    """A text, or its parts."""
 
 
 class Template(Fields):
     record: Annotated[str, Field(max_length=1024)]
+    """One message, with `{role}` and `{content}`."""
     prefix: Annotated[str, Field(max_length=1024)]
+    """The start of the reply, with `{assistant}` or `{user}`."""
     sep: Annotated[str, Field(max_length=1024)]
+    """What comes between messages."""
 
     @field_validator("record")
     @classmethod
@@ -207,8 +226,11 @@ def _as_list(value: Any) -> Any:
 
 class ChatBody(Fields):
     messages: Annotated[list[Record], Field(max_length=limits.MESSAGES), BeforeValidator(_as_list)]
+    """The conversation, which `template` lays out."""
     names: dict[Role, Annotated[str, Field(max_length=256)]] = {}
+    """What the prompt calls each role."""
     template: Template = Template(record="{role}: {content}", prefix="{assistant}:", sep="\n\n")
+    """Takes the place of the model's chat template."""
     options: Flat[_Options]
     delivery: Flat[Delivery]
 

@@ -29,14 +29,18 @@ class Text(Block):
 
     type: Literal["text"]
     text: str
+    """What the model reads."""
 
 
 class Source(Fields):
     inert = frozenset({"media_type"})
 
     type: str
+    """`text` or `content`. Any other, such as a PDF, is refused."""
     data: str = ""
+    """The text, for the type `text`."""
     content: "Texts" = []
+    """Blocks of text, for the type `content`."""
 
     @field_validator("type")
     @classmethod
@@ -47,8 +51,11 @@ class Source(Fields):
 class Document(Block):
     type: Literal["document"]
     source: Source
+    """Its text."""
     title: str = ""
+    """Shown before the text."""
     context: str = ""
+    """Shown between the title and the text."""
 
     @property
     def text(self) -> str:
@@ -59,8 +66,11 @@ class Document(Block):
 class SearchResult(Block):
     type: Literal["search_result"]
     title: str
+    """Shown first."""
     source: str
+    """Where it came from, shown after the title."""
     content: "Texts"
+    """A text, or blocks of text."""
 
     @property
     def text(self) -> str:
@@ -70,7 +80,9 @@ class SearchResult(Block):
 class Thinking(Block):
     type: Literal["thinking"]
     thinking: str = ""
+    """An earlier thought, which the model sees if the template shows those."""
     signature: str = ""
+    """Carries a thought that was not displayed. It is not checked."""
 
 
 class ToolUse(Block):
@@ -78,15 +90,21 @@ class ToolUse(Block):
 
     type: Literal["tool_use"]
     id: str
+    """What its result gives as `tool_use_id`."""
     name: str
+    """The tool that was called."""
     input: dict[str, Any] = {}
+    """The arguments."""
 
 
 class ToolResult(Block):
     type: Literal["tool_result"]
     tool_use_id: str
+    """The call that it answers."""
     content: "Results" = []
+    """A text, or blocks."""
     is_error: bool = False
+    """Put "Error:" before a result that does not say so."""
 
     def plain(self, toolbox: Toolbox) -> Json:
         text = _read(self.content, toolbox)
@@ -99,10 +117,12 @@ class Foreign(Fields, extra="ignore"):
     """What only Anthropic's servers make or read. It is left out, with a warning."""
 
     type: str
+    """Such as `redacted_thinking`, or a hosted tool's call or result."""
 
 
 class Other(Fields, extra="ignore"):
     type: str
+    """Any other type, such as `image`, is refused."""
 
     @field_validator("type")
     @classmethod
@@ -157,10 +177,13 @@ class TurnSettings(Fields):
 
 class Message(Fields):
     role: Literal["user", "assistant", "system"]
+    """Who speaks. Messages in a row with one role are one turn."""
     content: Blocks = []
-    # Of a system message.
+    """A text, or blocks."""
     clear_at: Literal["never", "next_user_message"] = "never"
+    """Of a system message: when the model stops seeing it."""
     output_config: TurnSettings = TurnSettings()
+    """Of a system message: settings that take the place of the request's."""
 
 
 def text_of(blocks: Sequence[Any]) -> str:

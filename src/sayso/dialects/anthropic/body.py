@@ -33,22 +33,29 @@ _NOT_EDITED = Notice(
 
 class Thinking(Fields):
     type: Literal["enabled", "adaptive", "disabled", "between_tools"]
+    """`enabled` and `adaptive` switch reasoning on, and the others off."""
     budget_tokens: Count | None = None
+    """Close a thought after so many tokens."""
     display: Literal["summarized", "omitted", "updates"] = "summarized"
+    """Unless `summarized`, the thought is only in its block's signature."""
 
 
 class Format(Fields):
     type: Literal["json_schema"]
     definition: Schema = Field(alias="schema")
+    """A JSON schema that the reply fits."""
 
 
 class OutputConfig(blocks.TurnSettings):
     format: Format | None = None
+    """Hold the reply to a JSON schema."""
 
 
 class Edit(Fields, extra="ignore"):
     type: str
+    """The kind of edit."""
     keep: Any = None
+    """What it spares. Keeping `all` thinking changes nothing, and gives no warning."""
 
     @property
     def is_neutral(self) -> bool:
@@ -57,6 +64,7 @@ class Edit(Fields, extra="ignore"):
 
 class ContextManagement(Fields):
     edits: list[Edit] = []
+    """Those that would change the prompt give the warning `context_not_edited`."""
 
 
 class MessagesBody(Fields):
@@ -75,15 +83,26 @@ class MessagesBody(Fields):
     aliases = {"stop_sequences": "stop"}
 
     model: str | None = None
+    """One of those that `/v1/models` lists. An unknown name that starts with `claude` means the
+    first that can chat."""
     system: blocks.Texts = []
+    """The system prompt: a text, or blocks of text."""
     messages: Annotated[list[blocks.Message], Field(min_length=1, max_length=limits.MESSAGES)]
+    """The conversation. A final assistant message is continued."""
     tools: Annotated[list[AnyTool], Field(max_length=limits.TOOLS)] = []
+    """The tools that the model is shown."""
     tool_choice: ToolChoice = ToolChoice(type="auto")
+    """Whether the reply may, must or must not call a tool, or which. It is enforced."""
     thinking: Thinking | None = None
+    """Whether the model reasons first. Unless asked, it does not."""
     output_config: OutputConfig = OutputConfig()
-    output_format: Format | None = Field(default=None, description="As output_config.format.")
+    """The effort of reasoning, and a schema for the reply."""
+    output_format: Format | None = None
+    """As `output_config.format`."""
     context_management: ContextManagement = ContextManagement()
+    """Not applied. It gives a warning if it would have changed anything."""
     stream: bool = False
+    """Send the reply in pieces, which join to exactly the unstreamed text."""
     pacing: Flat[Pacing]
     rendering: Flat[Prefilling]
     options: Flat[Options]

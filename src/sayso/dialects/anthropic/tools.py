@@ -22,11 +22,17 @@ class CustomTool(Fields):
 
     type: Literal["custom"] = "custom"
     name: Name
+    """By which the model calls it."""
     description: str | None = None
+    """Tells the model what it does."""
     input_schema: Schema
+    """A JSON schema, to which the input of a call is held."""
     input_examples: list[dict[str, Any]] = []
+    """Inputs that are added to the description."""
     strict: bool = False
-    defer_loading: bool = Field(default=False, description="Show it once a block refers to it.")
+    """Refuse a schema that cannot be enforced, instead of relaxing it."""
+    defer_loading: bool = False
+    """Show it once a block refers to it."""
 
     def plain(self, param: str) -> Tool:
         examples = (
@@ -45,6 +51,7 @@ class HostedTool(Fields, extra="ignore"):
     """One that Anthropic defines or runs, such as web_search. It is left out, with a warning."""
 
     type: Name
+    """Anthropic's name for it."""
 
 
 def _kind(tool: Any) -> str:
@@ -60,8 +67,11 @@ AnyTool = Annotated[
 
 class ToolChoice(Fields):
     type: Literal["auto", "any", "tool", "none"]
+    """The reply may call a tool, must call any, must call the named one, or calls none."""
     name: Name | None = None
+    """The tool to call, for the type `tool`."""
     disable_parallel_tool_use: bool = False
+    """Allow at most one call in a reply."""
 
 
 class ToolReference(Fields):
@@ -72,11 +82,13 @@ class ToolReference(Fields):
 
     type: Literal["tool_reference"]
     tool_name: Name
+    """One of `tools`."""
 
 
 class ToolDefinition(Fields):
     type: Literal["tool_definition"]
     definition: AnyTool
+    """A tool, as in `tools`."""
 
 
 class ToolChange(Fields):
@@ -85,7 +97,9 @@ class ToolChange(Fields):
     inert = frozenset({"cache_control"})
 
     type: Literal["tool_addition", "tool_removal"]
+    """Whether the tool comes or goes at this place in the chat."""
     tool: Annotated[ToolReference | ToolDefinition, Field(discriminator="type")]
+    """One of `tools`, or a new one."""
 
 
 class Toolbox:

@@ -50,6 +50,7 @@ class _Options(Options):
 
 class _OneText(TextFields):
     prompt: str
+    """The text to continue."""
 
 
 class GenerateBody(completions.CompletionShape):

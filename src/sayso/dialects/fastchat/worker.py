@@ -8,6 +8,7 @@ from pydantic import Field
 import sayso.limits as limits
 from sayso.api.fields import Fields
 from sayso.api.fields.limits import Count
+from sayso.api.fields.options import ModelName
 from sayso.dialects.openai import embeddings
 from sayso.dialects.route import Call, Json
 from sayso.loading.catalog import Catalog
@@ -19,19 +20,22 @@ _ONE_SEPARATOR, _TWO_SEPARATORS = 4, 5
 
 
 class ModelBody(Fields):
-    model: str | None = None
+    model: ModelName = None
 
 
 class PromptBody(ModelBody):
     prompt: str
+    """The text whose tokens are counted."""
 
 
 class Intention(PromptBody):
     max_tokens: Count
+    """The room that its reply needs."""
 
 
 class TokenCheckBody(Fields):
     prompts: Annotated[list[Intention], Field(max_length=limits.CHOICES)]
+    """The prompts to check against the context."""
 
 
 def status_of_worker(catalog: Catalog) -> Json:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import field_validator
 
 from sayso.api.fields import Fields, Flat
+from sayso.api.fields.options import Alternatives, ModelName
 from sayso.api.fields.texts import TextFields
 from sayso.api.generation import Generation
 from sayso.dialects.kobold.options import KoboldOptions
@@ -29,6 +30,9 @@ _KOBOLD_MEANINGS = Notice(
 
 class _OneText(TextFields):
     prompt: str = ""
+    """The text to continue."""
+    logprobs: Alternatives | None = None
+    """Any true value returns the logprob of each token, with its alternatives."""
 
     @field_validator("logprobs", mode="before")
     @classmethod
@@ -41,7 +45,7 @@ class GenerateBody(Fields):
 
     text: Flat[_OneText]
     options: Flat[KoboldOptions]
-    model: str | None = None
+    model: ModelName = None
 
     def generation(self, model: LoadedModel) -> Generation:
         if not self.has("prompt") and not self.has("memory"):
@@ -67,6 +71,7 @@ class ChatBody(chat.ChatBody):
 
 class KeyBody(Fields):
     genkey: str = ""
+    """The `genkey` of a generation that came from the same address."""
 
 
 def error_body(error: SaysoError) -> Json:

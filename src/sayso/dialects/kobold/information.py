@@ -30,13 +30,17 @@ FIXED = {
 
 class CountBody(Fields):
     prompt: str | None = None
+    """The text to tokenize, if there are no `messages`."""
     chat: Flat[OptionalConversation]
     special: bool = True
+    """Add the tokenizer's BOS and the like to a `prompt`."""
 
 
 class IdsBody(Fields):
     ids: TokenIds
+    """The tokens to turn into text."""
     special: bool = True
+    """Show control tokens in the text."""
 
 
 async def model_name(call: Call, body: None) -> Json:

@@ -61,19 +61,25 @@ class _Constraints(ConstraintFields):
 
 class _Limits(LimitFields):
     max_tokens: Annotated[Count | None, BeforeValidator(_positive_or_none)] = None
+    """The most tokens to generate; 2,048 if not given. It is lowered to leave the prompt a fifth of
+    the context."""
 
 
 class _Samplers(SamplerFields):
     sampler_order: Annotated[list[int], Field(max_length=32)] = []
+    """The samplers' order, by number: 0 top-k, 1 top-a, 2 top-p and min-p, 3 tail-free, 4 typical,
+    5 temperature, 6 penalties."""
     temperature: Temperature = 0.7
     top_k: TopK = 100
     top_p: ClampedShare = 0.9
     min_p: ClampedShare = 0.0
     xtc_threshold: Share = 0.2
     repeat_last_n: Annotated[Window, clamped(1)] = 320
+    """All three penalties look at so many last tokens, the prompt's included."""
     rep_pen_slope: Annotated[float, AfterValidator(lambda s: s if 0 < s <= 1 else 1)] = 1.0
     dry_base: DryBase = 1.75
     dry_penalty_last_n: Annotated[Window, clamped(0)] = 320
+    """DRY looks for repeats in so many last tokens; 0 is all."""
     dry_sequence_breakers: Breakers = []
 
     def order(self) -> list[str]:
@@ -122,12 +128,19 @@ class KoboldOptions(Options):
     constraints: Flat[_Constraints]
     front_end: Flat[front_ends.FrontEndFields]
     memory: str = ""
+    """A text that goes before the prompt, and stays when that is cut."""
     max_context_length: Annotated[int, Field(ge=8, le=2**31)] | None = None
+    """A context for this request, if it is less than the model's. The prompt is cut to fit."""
     seed: Annotated[Seed | None, BeforeValidator(_positive_or_none)] = None
+    """The same request and seed give the same reply. With 0 or less, one is drawn."""
     genkey: Annotated[str, Field(max_length=256)] = ""
+    """A name by which to check or abort this generation."""
     trim_stop: bool = True
+    """`false` keeps the stop that matched in the text."""
     render_special: bool = False
+    """Show control tokens in the text."""
     replace_instruct_placeholders: bool = True
+    """Fill in `{{[INPUT]}}` and the like from the chat template."""
 
     def fit(self, model: LoadedModel) -> Fit:
         wanted = self.ending.max_tokens or _USUAL_LENGTH

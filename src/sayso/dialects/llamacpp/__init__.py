@@ -4,6 +4,7 @@ from functools import partial
 
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.embedding import EmbeddingFields
+from sayso.api.fields.options import ModelName
 from sayso.dialects.llamacpp import adapters, completion, information, models
 from sayso.dialects.openai import completions
 from sayso.dialects.openai.chat import ChatBody
@@ -16,7 +17,7 @@ class EmbeddingBody(Fields):
     unsupported = {"embd_normalize": (2,), "encoding_format": ("float",)}
 
     embedding: Flat[EmbeddingFields]
-    model: str | None = None
+    model: ModelName = None
 
 
 async def embed(call: Call, body: EmbeddingBody) -> list[Json]:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from pydantic import Field
-
 from sayso.api.fields import Fields
 from sayso.api.fields.adapters import AdapterScales, by_id
 from sayso.dialects.route import Call, Json, warnings_as_json
@@ -11,10 +9,10 @@ from sayso.loading.adapters import check_scales
 
 
 class ScalesBody(Fields):
-    lora: AdapterScales = Field(
-        description="Adapters that are not listed get 0. The body may also be this list alone."
-    )
-    model: str | None = Field(None, description="The model whose adapters these are.")
+    lora: AdapterScales
+    """Adapters that are not listed get 0. The body may also be this list alone."""
+    model: str | None = None
+    """The model whose adapters these are."""
 
     @classmethod
     def unwrapped(cls, values: Any) -> Any:

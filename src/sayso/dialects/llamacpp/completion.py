@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 import sayso.limits as limits
 from sayso.api.fields import Fields, Flat
+from sayso.api.fields.options import ModelName
 from sayso.api.generation import Generation, Infill
 from sayso.dialects.llamacpp.options import LlamaOptions, LlamaTexts
 from sayso.dialects.openai import completions
@@ -47,12 +48,16 @@ _STOP_TYPES = {
 class CompletionBody(Fields):
     text: Flat[LlamaTexts]
     options: Flat[LlamaOptions]
-    model: str | None = None
+    model: ModelName = None
     stream: bool = False
+    """Send the reply in pieces, which join to exactly the unstreamed text."""
     pacing: Flat[Pacing]
     return_tokens: bool = False
+    """Add the ids of the generated tokens to the reply."""
     timings_per_token: bool = False
+    """In a stream, add `timings` to the chunks."""
     response_fields: Annotated[list[str], Field(max_length=64)] = []
+    """The only keys that the reply has. A slash reaches into an object."""
 
     def generation(self, model: LoadedModel) -> Generation:
         if not self.has("prompt"):
@@ -68,18 +73,24 @@ class OpenAIShapedBody(completions.CompletionShape):
 
 class Chunk(Fields):
     filename: str = "tmp"
+    """The name under which the model sees it."""
     text: str
+    """Its contents."""
 
 
 class _OneText(LlamaTexts):
     prompt: str = ""
+    """A text that is added to `input_prefix`."""
 
 
 class InfillBody(CompletionBody):
     text: Flat[_OneText]
     input_prefix: str
+    """The text before the gap."""
     input_suffix: str
+    """The text after the gap."""
     input_extra: list[Chunk] = []
+    """Other files for the model to see."""
 
     def generation(self, model: LoadedModel) -> Generation:
         gap = Infill(

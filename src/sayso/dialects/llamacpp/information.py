@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.chat import ConversationFields
+from sayso.api.fields.options import ModelName
 from sayso.api.prepare import count_tokens
 from sayso.dialects.llamacpp.options import LlamaOptions
 from sayso.dialects.openai.chat import ChatBody
@@ -16,7 +17,7 @@ from sayso.loading.profile import Profile
 
 class TemplateBody(Fields):
     chat: Flat[ConversationFields]
-    model: str | None = None
+    model: ModelName = None
 
 
 async def apply_template(call: Call, body: TemplateBody) -> Json:

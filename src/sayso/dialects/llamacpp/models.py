@@ -1,13 +1,12 @@
 """Loading and unloading by hand."""
 
-from pydantic import Field
-
 from sayso.api.fields import Fields
 from sayso.dialects.route import Call, Json, warnings_as_json
 
 
 class ModelBody(Fields):
-    model: str = Field(description="One of those that /v1/models lists.")
+    model: str
+    """One of those that `/v1/models` lists."""
 
 
 async def load(call: Call, body: ModelBody) -> Json:

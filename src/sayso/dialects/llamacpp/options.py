@@ -95,7 +95,9 @@ class LlamaOptions(Options):
     front_end: Flat[front_ends.FrontEndFields]
     seed: Annotated[Seed | None, _none_if(_RANDOM_SEED)] = None
     n_keep: Window = 0
+    """Above 0, a prompt that does not fit is cut, and so many first tokens stay."""
     n_discard: Count = 0
+    """With `n_keep`, tokens are dropped in steps of this size."""
 
     def fit(self, model: LoadedModel) -> Fit | None:
         fit = super().fit(model)
@@ -135,6 +137,7 @@ class LlamaOptions(Options):
 
 class LlamaTexts(TextFields):
     prompt: MixedTexts = ""  # type: ignore[assignment]
+    """A text, a list of strings and token ids that make one text, or a list of either."""
 
     def texts(self, model: LoadedModel, options: Options) -> Sequence[str | list[int]]:
         wrap, will_cut = self.add_special_tokens, options.fit(model) is not None

@@ -32,7 +32,10 @@ class Message(messages.Message):
 
 class ChatBody(TextRequest):
     messages: Annotated[list[Message], Field(max_length=limits.MESSAGES)] = []
-    system: str = Field(default="", description="For a chat that has no system message.")
+    """The conversation. A final assistant message is continued. With none, the model is only
+    loaded."""
+    system: str = ""
+    """For a chat that has no system message."""
     calling: Flat[ToolFields]
 
     def generation(self, model: LoadedModel) -> Generation:

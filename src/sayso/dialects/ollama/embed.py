@@ -38,6 +38,7 @@ class _OneText(_Embedding):
     aliases = {"prompt": "input"}
 
     input: str = ""
+    """The text to embed."""
 
 
 class OlderEmbedBody(EmbedBody):

@@ -34,11 +34,18 @@ class GenerateBody(TextRequest):
     unsupported = dict.fromkeys(("width", "height", "steps"), (0,))
 
     prompt: str = ""
-    suffix: str = Field(default="", description="The text after a gap that is to be filled.")
+    """The user's message, or with `raw` the text to continue. With none, the model is only
+    loaded."""
+    suffix: str = ""
+    """The text after a gap that is to be filled."""
     system: str = ""
-    raw: bool = Field(default=False, description="Use no chat template.")
+    """The system prompt."""
+    raw: bool = False
+    """Use no chat template."""
     template: Annotated[str, AfterValidator(_only_the_prompt)] = ""
-    context: TokenIds = Field(default=[], description="From an earlier reply, to follow it.")
+    """Only `{{ .Prompt }}` is taken, which is the same as `raw`."""
+    context: TokenIds = []
+    """From an earlier reply, to follow it."""
     images: Images = []
 
     def is_chat(self, model: LoadedModel) -> bool:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from sayso.api.fields import Fields
+from sayso.api.fields.options import ModelName
 from sayso.dialects.ollama.options import OllamaOptions
 from sayso.dialects.route import Call, Json, timestamp, warnings_as_json
 from sayso.errors import ModelError, RequestError
@@ -40,7 +41,7 @@ class ShowBody(AboutModel):
     unsupported = {"system": ("",), "template": ("",), "options": ({},)}
     inert = frozenset({"verbose"})
 
-    model: str | None = None
+    model: ModelName = None
 
 
 async def list_models(call: Call, body: None) -> Json:

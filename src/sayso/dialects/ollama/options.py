@@ -10,7 +10,7 @@ from sayso.api.fields.chat import Effort, Prefilling
 from sayso.api.fields.constraints import ANY_OBJECT, Schema, only_one
 from sayso.api.fields.limits import Count, LimitFields
 from sayso.api.fields.messages import refuse_media
-from sayso.api.fields.options import Alternatives, Options
+from sayso.api.fields.options import Alternatives, ModelName, Options
 from sayso.api.fields.samplers import SamplerFields, Window
 from sayso.api.generation import Generation, Text
 from sayso.dialects.front_ends import ClampedShare, Temperature, TopK
@@ -25,7 +25,11 @@ from sayso.prompts.conversation import Conversation, Messages
 from sayso.prompts.fitting import Fit
 from sayso.sampling.grammar import json_schema
 
-Images = Annotated[list[str], AfterValidator(lambda images: images and refuse_media("images"))]
+Images = Annotated[
+    list[str],
+    AfterValidator(lambda images: images and refuse_media("images")),
+    Field(description="Refused, unless it is empty."),
+]
 
 
 def _none_unless_positive(value: Any) -> Any:
@@ -50,14 +54,11 @@ class ModelRequest(Fields):
         | {"metadata"}
     )
 
-    model: str | None = None
-    keep_alive: KeepAlive | None = Field(
-        default=None,
-        description='How long the model stays when idle: seconds, or "5m". Below 0 is for ever.',
-    )
-    options: dict[str, Any] = Field(
-        default={}, description="Settings such as `temperature`, which may also stand beside it."
-    )
+    model: ModelName = None
+    keep_alive: KeepAlive | None = None
+    """How long the model stays when idle: seconds, or "5m". Below 0 is for ever."""
+    options: dict[str, Any] = {}
+    """Settings such as `temperature`, which may also stand beside it."""
 
     async def only_load(self, call: Call, purpose: Purpose = "generate") -> str:
         """For a request with no work in it, which may also ask to unload. It gives the name."""
@@ -78,10 +79,10 @@ class ModelRequest(Fields):
 
 
 class Context(Fields):
-    num_ctx: Annotated[Count | None, BeforeValidator(_none_unless_positive)] = Field(
-        default=None, description="A context for this request, if it is less than the model's."
-    )
-    truncate: bool = Field(default=True, description="Cut a prompt that is too long, and say so.")
+    num_ctx: Annotated[Count | None, BeforeValidator(_none_unless_positive)] = None
+    """A context for this request, if it is less than the model's."""
+    truncate: bool = True
+    """Cut a prompt that is too long, and say so."""
 
     def size(self, model: LoadedModel) -> int:
         return min(self.num_ctx or model.traits.context_size, model.traits.context_size)
@@ -113,9 +114,8 @@ class OllamaOptions(Options):
     ending: Flat[_Limits]
     sampling: Flat[_Samplers]
     window: Flat[Context]
-    num_keep: Window = Field(
-        default=0, description="The first tokens of a raw prompt that survive a cut. -1: all."
-    )
+    num_keep: Window = 0
+    """The first tokens of a raw prompt that survive a cut. -1: all."""
 
     def fit(self, model: LoadedModel) -> Fit | None:
         if (asked := super().fit(model)) or not self.window.truncate:
@@ -129,12 +129,15 @@ class TextRequest(ModelRequest):
     """A request for text."""
 
     stream: bool = True
-    format: Annotated[Schema | None, BeforeValidator(_as_schema)] = Field(
-        default=None, description='A JSON schema, or "json" for any object.'
-    )
-    think: Effort | bool = Field(default=None, description="Whether to reason, or how much.")
+    """Send the reply in pieces, one JSON object on each line."""
+    format: Annotated[Schema | None, BeforeValidator(_as_schema)] = None
+    """A JSON schema, or "json" for any object."""
+    think: Effort | bool = None
+    """Whether to reason, or how much."""
     logprobs: bool = False
+    """Return the logprob of each token."""
     top_logprobs: Alternatives = 0
+    """The number of alternatives to return for each token. It needs `logprobs`."""
     settings: Flat[OllamaOptions]
     rendering: Flat[Prefilling]
     pacing: Flat[Pacing]

@@ -23,8 +23,10 @@ _FIRST_STEP: Json = {"status": "pulling manifest"}
 class PullBody(AboutModel):
     unsupported = {"insecure": (False,), "username": ("",), "password": ("",)}
 
-    model: str = Field(max_length=512, description="A listed model, or a hub id to download.")
-    stream: bool = Field(default=True, description="Send the progress, a line at a time.")
+    model: str = Field(max_length=512)
+    """A listed model, or a hub id to download."""
+    stream: bool = True
+    """Send the progress, a line at a time."""
 
 
 class Puller:

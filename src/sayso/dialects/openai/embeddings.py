@@ -5,6 +5,7 @@ from typing import Literal
 
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.embedding import EmbeddingFields
+from sayso.api.fields.options import ModelName
 from sayso.api.fields.requests import BOOKKEEPING
 from sayso.dialects.route import Call, Json
 
@@ -13,8 +14,9 @@ class EmbeddingBody(Fields):
     inert = BOOKKEEPING
 
     embedding: Flat[EmbeddingFields]
-    model: str | None = None
+    model: ModelName = None
     encoding_format: Literal["float", "base64"] = "float"
+    """Each vector as numbers, or as little-endian float32 in base64."""
 
 
 async def embed(call: Call, body: EmbeddingBody) -> Json:

@@ -3,9 +3,10 @@
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from sayso.api.fields import Fields, Flat
+from sayso.api.fields.options import ModelName
 from sayso.dialects.openai.errors import error_event
 from sayso.dialects.pacing import Pacing, timings
 from sayso.dialects.route import Framing, Json, Stream, event
@@ -20,18 +21,22 @@ class StreamOptions(Fields):
     inert = frozenset({"include_obfuscation"})
 
     include_usage: bool = False
+    """Add a last chunk with the usage."""
 
 
 class Delivery(Fields):
-    model: str | None = None
+    model: ModelName = None
     stream: bool = False
+    """Send the reply in pieces, which join to exactly the unstreamed text."""
     stream_options: StreamOptions | None = None
+    """Settings for a stream. It needs `stream`."""
     pacing: Flat[Pacing]
-    timings_per_token: bool = Field(
-        default=False, description="In a stream, add llama-server's `timings` to the chunks."
-    )
+    timings_per_token: bool = False
+    """In a stream, add llama-server's `timings` to the chunks."""
     return_token_ids: bool = False
+    """Add `prompt_token_ids` and `token_ids` to the reply."""
     return_tokens_as_token_ids: bool = False
+    """Spell the tokens in logprobs as `token_id:123`."""
 
     @model_validator(mode="after")
     def _options_need_a_stream(self) -> "Delivery":

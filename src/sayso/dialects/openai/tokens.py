@@ -5,6 +5,7 @@ from typing import Any
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.chat import OptionalConversation
 from sayso.api.fields.limits import TokenIds
+from sayso.api.fields.options import ModelName
 from sayso.dialects.openai.logprobs import spell
 from sayso.dialects.route import Call, Json, warnings_as_json
 from sayso.engine.rules import check_tokens
@@ -13,22 +14,30 @@ from sayso.loading.loaded import LoadedModel
 
 
 class TokenizeBody(Fields):
-    model: str | None = None
+    model: ModelName = None
     # vLLM's
     prompt: str | None = None
+    """A text to tokenize, in vLLM's shape. Give one of this, `messages` and `content`."""
     chat: Flat[OptionalConversation]
     return_token_strs: bool = False
+    """With `prompt` or `messages`: also return each token's text."""
     # llama.cpp's
     content: str | None = None
+    """A text to tokenize, in llama.cpp's shape."""
     add_special: bool = False
+    """With `content`: add the tokenizer's BOS and the like."""
     parse_special: bool = True
+    """With `content`: read a control token's spelling as that token."""
     with_pieces: bool = False
+    """With `content`: return each token's text beside its id."""
 
 
 class DetokenizeBody(Fields):
-    model: str | None = None
+    model: ModelName = None
     tokens: TokenIds
+    """The ids to turn into text."""
     with_pieces: bool = False
+    """Also return each token's own text."""
 
 
 async def tokenize(call: Call, body: TokenizeBody) -> Json:

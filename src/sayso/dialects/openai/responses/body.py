@@ -4,13 +4,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
-from pydantic import Field
-
 import sayso.limits as limits
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.chat import Effort, TemplateFields, Verbosity
 from sayso.api.fields.constraints import NamedSchema, only_one
-from sayso.api.fields.options import Alternatives, Options
+from sayso.api.fields.options import Alternatives, ModelName, Options
 from sayso.api.fields.requests import BOOKKEEPING
 from sayso.api.generation import Generation
 from sayso.dialects.openai.responses.items import HostedItem, Items, ToolsItem
@@ -37,10 +35,12 @@ Includable = Literal[
 
 class TextFormat(NamedSchema):
     type: Literal["text", "json_object", "json_schema"]
+    """Free text, any JSON object, or JSON that fits `schema`."""
 
 
 class TextSettings(Fields):
     format: TextFormat | None = None
+    """Hold the reply to JSON, as `response_format` does."""
     verbosity: Verbosity = None
 
     def constraint(self) -> Grammar | None:
@@ -53,9 +53,8 @@ class Reasoning(Fields):
     aliases = {"generate_summary": "summary"}
 
     effort: Effort = None
-    summary: Literal["none", "auto", "concise", "detailed"] | None = Field(
-        default=None, description="For a chat template that has such a setting."
-    )
+    summary: Literal["none", "auto", "concise", "detailed"] | None = None
+    """For a chat template that has such a setting."""
 
 
 class ResponsesBody(Fields):
@@ -70,20 +69,33 @@ class ResponsesBody(Fields):
     inert = BOOKKEEPING - {"metadata"} | {"stream_options", "client_metadata"}
     aliases = {"max_output_tokens": "max_tokens"}
 
-    model: str | None = None
+    model: ModelName = None
     input: Items
+    """A text, or items."""
     instructions: str | None = None
+    """The system prompt. A later response does not inherit it."""
     previous_response_id: str | None = None
+    """A stored response, whose history comes before `input`."""
     tools: Tools = []
+    """The tools that the model is shown."""
     tool_choice: ToolChoice = "auto"
+    """Whether the reply may, must or must not call a tool, or which. It is enforced."""
     parallel_tool_calls: bool = True
+    """`false` allows at most one call in a reply."""
     text: TextSettings = TextSettings()
+    """The format and the verbosity of the reply."""
     reasoning: Reasoning | None = None
+    """The effort and the summary of reasoning."""
     include: list[Includable] = []
+    """`message.output_text.logprobs` returns logprobs. OpenAI's other values have no effect."""
     top_logprobs: Alternatives = 0
+    """Return logprobs, with so many alternatives for each token."""
     metadata: dict[str, str] = {}
+    """Kept with the response, and returned with it."""
     store: bool = True
+    """Keep the response in memory, to be fetched or followed later."""
     stream: bool = False
+    """Send the reply in pieces, which join to exactly the unstreamed text."""
     pacing: Flat[Pacing]
     rendering: Flat[TemplateFields]
     options: Flat[Options]

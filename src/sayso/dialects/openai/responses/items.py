@@ -23,7 +23,9 @@ class MessageItem(Fields):
 
     type: Literal["message"] = "message"
     role: Literal["system", "developer", "user", "assistant"]
+    """Who speaks."""
     content: Content
+    """A text, or its parts."""
 
 
 class CallItem(Fields):
@@ -31,9 +33,13 @@ class CallItem(Fields):
 
     type: Literal["function_call"]
     call_id: str
+    """What its result gives as `call_id`."""
     name: str
+    """The tool that was called."""
     namespace: str | None = None
+    """The tool's namespace, if it has one."""
     arguments: str
+    """The text of a JSON object."""
 
 
 class CustomCallItem(Fields):
@@ -41,22 +47,31 @@ class CustomCallItem(Fields):
 
     type: Literal["custom_tool_call"]
     call_id: str
+    """What its result gives as `call_id`."""
     name: str
+    """The tool that was called."""
     namespace: str | None = None
+    """The tool's namespace, if it has one."""
     input: str
+    """The text that it was given."""
 
 
 class ResultItem(Fields):
     inert = _BOOKKEEPING | {"name", "namespace"}  # the call has them
 
     type: Literal["function_call_output", "custom_tool_call_output"]
+    """Whether a function or a custom tool gave it."""
     call_id: str
+    """The call that it answers."""
     output: Content
+    """A text, or its parts."""
 
 
 class Thought(Fields):
     type: Literal["reasoning_text", "text"]
+    """Both mean the same."""
     text: str
+    """A part of the thought."""
 
 
 class ReasoningItem(Fields):
@@ -64,6 +79,7 @@ class ReasoningItem(Fields):
 
     type: Literal["reasoning"]
     content: list[Thought] = []
+    """An earlier thought, which the model sees if the template shows those."""
 
 
 class ItemReference(Fields):
@@ -71,6 +87,7 @@ class ItemReference(Fields):
 
     type: Literal["item_reference"] = "item_reference"
     id: str
+    """The item's own."""
 
 
 class ToolsItem(Fields):
@@ -78,12 +95,14 @@ class ToolsItem(Fields):
 
     type: Literal["additional_tools"]
     tools: Tools
+    """Added to the body's `tools`, for this request."""
 
 
 class HostedItem(Fields, extra="ignore"):
     """A hosted tool's call or result. It is left out, with a warning."""
 
     type: Name
+    """Such as `web_search_call`."""
 
 
 def _kind(item: Any) -> str:

@@ -42,7 +42,9 @@ class FreeText(Fields):
 class InputGrammar(Fields):
     type: Literal["grammar"]
     syntax: Literal["lark", "regex"]
+    """The language of `definition`."""
     definition: Source
+    """What the whole input matches."""
 
 
 class CustomTool(Fields):
@@ -53,8 +55,11 @@ class CustomTool(Fields):
 
     type: Literal["custom"]
     name: Name
+    """By which the model calls it."""
     description: str | None = None
+    """Tells the model what it does."""
     format: Annotated[FreeText | InputGrammar, Field(discriminator="type")] = FreeText(type="text")
+    """Free text, or a grammar to which the input is held."""
 
     def plain(self, param: str) -> Tool:
         grammar = None
@@ -69,17 +74,21 @@ class CustomTool(Fields):
 class Namespace(Fields):
     type: Literal["namespace"]
     name: Name
+    """The model sees each of its tools as `namespace__name`."""
     description: str | None = None
+    """Tells the model what its tools are for."""
     tools: Annotated[
         list[Annotated[FunctionTool | CustomTool, Field(discriminator="type")]],
         Field(max_length=limits.TOOLS),
     ]
+    """The tools in it."""
 
 
 class HostedTool(Fields, extra="ignore"):
     """One that OpenAI defines or runs, such as web_search. It is left out, with a warning."""
 
     type: Name
+    """OpenAI's name for it."""
 
 
 def _kind(tool: Any) -> str:
@@ -106,14 +115,19 @@ class Chosen(Fields):
     inert = frozenset({"description", "parameters", "strict", "format"})
 
     type: Name
+    """The tool's type."""
     name: Name | None = None
+    """The tool's name, or `namespace.name`."""
     namespace: Name | None = None
+    """The tool's namespace, if it has one."""
 
 
 class AllowedTools(Fields):
     type: Literal["allowed_tools"]
     mode: Literal["auto", "required"] = "auto"
+    """Whether the reply may call a tool, or must."""
     tools: Annotated[list[Chosen], Field(max_length=limits.TOOLS)]
+    """Those that it can call. The model still sees every tool."""
 
 
 def _kind_of_choice(choice: Any) -> str:
