@@ -1,3 +1,4 @@
+import signal
 import threading
 
 import httpx2
@@ -14,6 +15,8 @@ from tests.support.serving import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# A shell's background job ignores Ctrl-C, and the commands that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
