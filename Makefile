@@ -3,6 +3,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 NODE := node_modules/.bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+# pip compiles nothing here, so Python must keep what it compiles, or every start takes seconds more.
+unexport PYTHONDONTWRITEBYTECODE
 KERNELS := $(shell find kernels -name '*.cpp' -o -name '*.h')
 ALL_CPP := $(KERNELS) $(wildcard bench/*.cpp tests/kernels/*.cpp)
 
