@@ -9,7 +9,7 @@ constexpr bool kShortSums = true;
 
 // The empty assembly stops GCC from postponing the additions and spilling the products.
 inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
-    sum += Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+    sum = Ints(_mm256_add_epi32(__m256i(sum), _mm256_madd_epi16(__m256i(a), __m256i(b))));
     asm("" : "+x"(sum));
     return sum;
 }

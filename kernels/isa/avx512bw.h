@@ -10,7 +10,7 @@ constexpr bool kShortSums = true;
 
 // The empty assembly stops GCC from postponing the additions and spilling the products.
 inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
-    sum += Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+    sum = Ints(_mm512_add_epi32(__m512i(sum), _mm512_madd_epi16(__m512i(a), __m512i(b))));
     asm("" : "+v"(sum));
     return sum;
 }

@@ -15,6 +15,7 @@ constexpr bool kShortSums = true;  // whether dot_small adds up in int16
 
 using Floats = float __attribute__((vector_size(16)));
 using Ints = int32_t __attribute__((vector_size(16)));
+using UnsignedInts = uint32_t __attribute__((vector_size(16)));
 using Shorts = int16_t __attribute__((vector_size(16)));
 using UnsignedShorts = uint16_t __attribute__((vector_size(16)));
 
@@ -69,9 +70,11 @@ inline Shorts low_bytes(Ints v) { return Shorts(UnsignedShorts(v) << 8) >> 8; }
 inline Shorts high_bytes(Ints v) { return Shorts(v) >> 8; }
 inline Ints low_shorts(Ints v) { return ((v & 0xffff) ^ 0x8000) - 0x8000; }
 
-// Adds to each lane the products of its two int16 pairs.
+// Adds to each lane the products of its two int16 pairs. The sum must wrap: attention also
+// multiplies a page's stale slots, which hold any numbers, and drops those lanes afterwards.
 inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
-    return sum + low_shorts(a) * low_shorts(b) + (a >> 16) * (b >> 16);
+    const Ints low = low_shorts(a) * low_shorts(b), high = (a >> 16) * (b >> 16);
+    return Ints(UnsignedInts(sum) + UnsignedInts(low) + UnsignedInts(high));
 }
 // Inputs are within 127, so the products of two bytes fit an int16.
 inline Shorts byte_pairs(Ints weights, Ints inputs) {
