@@ -17,6 +17,8 @@ def _isolated():
     if interfaces != ["lo"]:
         pytest.exit(f"Run these with `make test-cluster`; here there is {interfaces}.", 1)
     os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_OFFLINE": "1"}
+    # As `sayso cluster` does for a Ray of its own.
+    os.environ["RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S"] = "20"
 
 
 @pytest.fixture(scope="module")

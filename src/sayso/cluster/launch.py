@@ -37,6 +37,8 @@ def running(settings: ClusterSettings, address: str | None, port: int) -> Iterat
 def _connect(settings: ClusterSettings, address: str | None) -> None:
     if address is None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        # Three of these, which are 5 s by default, can pass while a busy machine imports Ray.
+        os.environ.setdefault("RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S", "20")
         ray.init(
             "local",
             num_cpus=max(default_threads(), settings.most_replicas * settings.threads),
