@@ -129,7 +129,9 @@ def test_a_large_value_in_any_field_harms_nobody(server, description, shapes, me
     def is_served(body):
         return server.http.request(method, path, json=body).status_code == 200
 
-    content = description["paths"][path][method.lower()]["requestBody"]["content"]
+    # OpenAPI gives a GET no body, so that is described only for the path's POST.
+    operation = description["paths"][path]["post" if method == "GET" else method.lower()]
+    content = operation["requestBody"]["content"]
     faults = []
     for schema in shapes.options(content["application/json"]["schema"]):
         # A large value gets furthest in a body that is otherwise served.
