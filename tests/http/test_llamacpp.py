@@ -110,6 +110,15 @@ def test_the_rate_leaves_out_the_token_that_comes_with_the_prompt(http):
     assert complete(http, n_predict=1)["timings"]["predicted_per_second"] == 0
 
 
+def test_timings_count_drafts_only_if_there_were_some(http):
+    reply = complete(http, grammar='root ::= " one two three four five six"', n_predict=16)
+    counts = reply["sayso"]["speculation"]
+
+    assert reply["timings"]["draft_n"] == counts["drafted"] > 0
+    assert reply["timings"]["draft_n_accepted"] == counts["accepted"]
+    assert "draft_n" not in complete(http, n_predict=1)["timings"]
+
+
 def test_response_fields(http):
     reply = complete(
         http, n_predict=1, response_fields=["content", "timings/predicted_n", "no/such"]

@@ -35,7 +35,10 @@ def timings(report: Report) -> Json:
         "prompt": (report.processed, report.processed, report.prompt_ms),
         "predicted": (report.generated, max(0, report.generated - 1), report.generation_ms),
     }
-    return {"cache_n": report.reused} | {
+    counts = {"cache_n": report.reused}
+    if report.drafted:
+        counts |= {"draft_n": report.drafted, "draft_n_accepted": report.accepted}
+    return counts | {
         f"{phase}_{key}": value
         for phase, (count, timed, ms) in phases.items()
         for key, value in (
