@@ -128,6 +128,12 @@ struct Norm {
     float scale = 1;  // multiplies the output, with what was accumulated
 };
 
+struct Clamp {
+    float low, high;
+    Activation activation;  // of what is within the bounds
+    Rows gate;              // multiplies the result
+};
+
 // The cache's blocks that hold a sequence's pages, from one page on.
 struct PageTable {
     const int32_t* blocks;
@@ -249,6 +255,7 @@ struct Kernels {
     void (*pack_row)(const Matrix&, int row, const uint8_t* source);
     void (*embed)(const Matrix&, int index, float scale, bool accumulate, const Rows&, int row);
     void (*normalize)(const Norm&, const Rows& in, const Rows& out, int row);
+    void (*clamp)(const Clamp&, const Rows& in, const Rows& out, int row);
     void (*project)(const Projection&, const ProductTask&);
     void (*store_row)(const KvStore&, int row);
     void (*attend)(const Attention&, const AttentionTask&);

@@ -169,16 +169,19 @@ void bind_feed(nb::module_& module) {
     using Adapters = decltype(Feed::adapters);
     nb::class_<Feed>(module, "Feed")
         .def(nb::init<std::vector<int32_t>, int, int, bool, int, BlockList, BlockList, int,
-                      BlockList, Checkpoints, int, Adapters, int, bool>(),
+                      BlockList, Checkpoints, int, Adapters, int, bool, std::vector<int32_t>,
+                      std::vector<int32_t>>(),
              "tokens"_a, "start"_a, "outputs"_a, "states"_a = false, "drafts"_a = 0,
              "pages"_a = BlockList{}, "window"_a = BlockList{}, "window_start"_a = 0,
              "state"_a = BlockList{}, "checkpoints"_a = Checkpoints{}, "last_states"_a = 0,
-             "adapters"_a = Adapters{}, "second_segment"_a = 0, "first_only"_a = false);
+             "adapters"_a = Adapters{}, "second_segment"_a = 0, "first_only"_a = false,
+             "given"_a = std::vector<int32_t>{}, "coordinates"_a = std::vector<int32_t>{});
 }
 
 void bind_description(nb::class_<Program>& program) {
     using Floats = Array<const float>;
-    program.def(nb::init<std::shared_ptr<Processor>>(), "processor"_a)
+    program
+        .def(nb::init<std::shared_ptr<Processor>, bool>(), "processor"_a, "in_background"_a = false)
         .def("buffer", &Program::buffer)
         .def("matrix", &Program::matrix)
         .def("borrow", &Program::borrow, nb::keep_alive<1, 2>())
@@ -201,6 +204,8 @@ void bind_description(nb::class_<Program>& program) {
             },
             "source"_a, "out"_a, "weight"_a, "bias"_a.none(), "epsilon"_a, "centre"_a = false,
             "accumulate"_a = false, "group"_a = 0, "gate"_a = nb::none(), "scale"_a = 1.0f)
+        .def("clamp", &Program::clamp, "source"_a, "out"_a, "low"_a, "high"_a,
+             "activation"_a = Activation::identity, "gate"_a = nb::none())
         .def(
             "project",
             [](Program& self, int source, OptionalId out, int weight, const OptionalVector& bias,
@@ -237,10 +242,11 @@ void bind_description(nb::class_<Program>& program) {
             "scales"_a = nb::none(), "groups"_a = 1, "groups_used"_a = 1)
         .def(
             "rotation",
-            [](Program& self, const Floats& frequencies, float magnitude) {
-                return self.rotation(view(frequencies), magnitude);
+            [](Program& self, const Floats& frequencies, float magnitude,
+               const std::vector<int>& axes) {
+                return self.rotation(view(frequencies), magnitude, axes);
             },
-            "frequencies"_a, "magnitude"_a = 1.0f)
+            "frequencies"_a, "magnitude"_a = 1.0f, "axes"_a = std::vector<int>{})
         .def(
             "store_kv",
             [](Program& self, int key, int value, int kv_heads, int window, OptionalId rotation,
@@ -257,15 +263,16 @@ void bind_description(nb::class_<Program>& program) {
             [](Program& self, int query, int source, int out, float scale, bool causal,
                OptionalId rotation, const OptionalVector& norm, float epsilon, OptionalId gate,
                const OptionalVector& sinks, float growth, int growth_period,
-               OptionalId latent_query) {
-                self.attend(query, latent_query, source, out,
-                            {scale, causal, view(sinks), growth, growth_period},
-                            {rotation, view(norm), epsilon}, gate);
+               OptionalId latent_query, bool bidirectional_in_given) {
+                self.attend(
+                    query, latent_query, source, out,
+                    {scale, causal, view(sinks), growth, growth_period, bidirectional_in_given},
+                    {rotation, view(norm), epsilon}, gate);
             },
             "query"_a, "source"_a, "out"_a, "scale"_a, "causal"_a = true, "rotation"_a = nb::none(),
             "norm"_a = nb::none(), "epsilon"_a = 0.0f, "gate"_a = nb::none(),
             "sinks"_a = nb::none(), "growth"_a = 0.0f, "growth_period"_a = 0,
-            "latent_query"_a = nb::none())
+            "latent_query"_a = nb::none(), "bidirectional_in_given"_a = false)
         .def("recur",
              [](Program& self, Recurrent kind, const std::vector<int>& inputs,
                 const std::vector<int>& outputs,
@@ -286,6 +293,7 @@ void bind_description(nb::class_<Program>& program) {
                  self.mamba2(source, steps, gate, out, view(parameters), state_size);
              })
         .def("receive_states", &Program::receive_states)
+        .def("receive_rows", &Program::receive_rows, "out"_a, "scale"_a = 1.0f)
         .def("emit_states", &Program::emit_states);
 }
 

@@ -23,6 +23,20 @@ void StoreKv::run(Step& step) {
     step.for_each_row([&](int row) { step.kernels.store_row(store, row); });
 }
 
+// To the kernel this is attention with no causal mask, in which each row has an end of its own.
+void Attend::bound_rows(const Step& step) {
+    bounded_ = step.places;
+    for (Place& place : bounded_) {
+        const Feed& feed = step.feeds[place.feed];
+        int end = place.position - feed.start;
+        auto given = std::lower_bound(feed.given.begin(), feed.given.end(), end);
+        for (; given != feed.given.end() && *given == end; ++given) ++end;
+        place.feed_end = std::max(place.position + 1, feed.start + end);
+    }
+    attention_.layer.places = bounded_.data();
+    attention_.causal = false;
+}
+
 // Rows that begin on the same page go together, so that a shared prefix is read once for them all.
 void Attend::plan(const Step& step) {
     const int window = attention_.layer.window;
@@ -40,7 +54,7 @@ void Attend::plan(const Step& step) {
         for (; end < std::min(step.rows(), first + most_rows) &&
                first_page(order_[end]) == first_page(order_[first]);
              ++end) {
-            const Place& place = step.places[order_[end]];
+            const Place& place = attention_.layer.places[order_[end]];
             lowest = std::min(lowest, place.position);
             highest = std::max(highest, attention_.causal ? place.position + 1 : place.feed_end);
         }
@@ -59,6 +73,7 @@ void Attend::run(Step& step) {
     attention_.gate = rows_of(operands_.gate);
     attention_.out = operands_.out->rows;
 
+    if (bidirectional_in_given_) bound_rows(step);
     plan(step);
     int spans = 0;
     for (const AttentionTask& task : tasks_)
@@ -67,7 +82,7 @@ void Attend::run(Step& step) {
     const bool uneven = tasks < 4 * threads && tasks % threads != 0;
     const bool fits = step.rows() * attention_.heads <= SplitScratch::kQueries;
     if (uneven && fits && spans >= 2 * kMinSpansPerPiece) return run_split(step, spans);
-    step.pool.run(tasks, [&](int task) { step.kernels.attend(attention_, tasks_[task]); });
+    step.lease->run(tasks, [&](int task) { step.kernels.attend(attention_, tasks_[task]); });
 }
 
 // With too few tasks to go round, threads take runs of spans, and the results merge afterwards. A

@@ -57,18 +57,25 @@ class Attend : public Operation {
         const Buffer* out;
     };
 
-    Attend(const Attention& attention, const Operands& operands, SplitScratch* scratch)
-        : attention_(attention), operands_(operands), scratch_(scratch) {}
+    Attend(const Attention& attention, const Operands& operands, SplitScratch* scratch,
+           bool bidirectional_in_given)
+        : attention_(attention),
+          operands_(operands),
+          scratch_(scratch),
+          bidirectional_in_given_(bidirectional_in_given) {}
 
     void run(Step& step) override;
 
    private:
+    void bound_rows(const Step& step);
     void plan(const Step& step);
     void run_split(Step& step, int spans);
 
     Attention attention_;
     Operands operands_;
     SplitScratch* scratch_;
+    bool bidirectional_in_given_;
+    std::vector<Place> bounded_;
     std::vector<int> order_;
     std::vector<AttentionTask> tasks_, pieces_;
     std::vector<MergeTask> merges_;

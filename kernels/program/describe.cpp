@@ -176,6 +176,18 @@ void Program::normalize(int in_id, int out_id, Vector weight, Vector bias, float
     });
 }
 
+void Program::clamp(int in_id, int out_id, float low, float high, Activation activation,
+                    OptionalId gate_id) {
+    const Buffer &in = with_values(in_id), &out = buffer_at(out_id);
+    const Buffer* gate = with_values(gate_id);
+    require(in.width == out.width && (!gate || gate->width == in.width) && low <= high,
+            "a clamp needs equal buffers, and bounds that are in order");
+    append([=, &in, &out](Step& step) {
+        const Clamp bounds{low, high, activation, rows_of(gate)};
+        step.for_each_row([&](int row) { step.kernels.clamp(bounds, in.rows, out.rows, row); });
+    });
+}
+
 Projection Program::projection(const Product& product, Buffer& in, bool accumulate) {
     Projection p{};
     p.weight = matrix_at(product.weight), p.up = product.up ? matrix_at(*product.up) : p.up;
@@ -273,6 +285,24 @@ void Program::receive_states(int out_id) {
     input_width_ = out.width;
     append([&out](Step& step) {
         std::copy_n(step.states, size_t(step.rows()) * out.width, out.rows.values);
+    });
+}
+
+void Program::receive_rows(int out_id, float scale) {
+    const Buffer& out = with_values(out_id);
+    require(kv_layers_.empty() && recurrences_.empty() && !state_width_ &&
+                (!given_width_ || given_width_ == size_t(out.width)),
+            "rows are received at one width, before anything is kept");
+    given_width_ = out.width;
+    caching_operations_ = operations_.size() + 1;  // so that no row has moved yet
+    append([&out, scale](Step& step) {
+        for (size_t feed = 0; feed < step.feeds.size(); ++feed) {
+            for (const int offset : step.feeds[feed].given) {
+                const size_t first = size_t(step.first_rows[feed] + offset) * out.width;
+                for (size_t i = first; i < first + out.width; ++i)
+                    out.rows.values[i] = step.states[i] * scale;
+            }
+        }
     });
 }
 

@@ -7,16 +7,23 @@ namespace sayso {
 
 constexpr int kMaxAttendedPositions = 1 << 30;  // so that the end of a span fits an int
 
-int Program::rotation(Vector frequencies, float magnitude) {
+int Program::rotation(Vector frequencies, float magnitude, const std::vector<int>& axes) {
     require(frequencies.size > 0 && 2 * frequencies.size <= kMaxHeadSize, "too many frequencies");
+    require(axes.empty() || axes.size() == frequencies.size, "each frequency needs an axis");
+    for (const int axis : axes) require(axis >= 0 && axis < kAxes, "no such axis");
     const int half = int(frequencies.size), id = buffer(padded(2 * half));
     Buffer& out = with_values(id);
     out.rotated = 2 * half;
     append([=, rates = keep(frequencies, half), &out](Step& step) {
         step.for_each_row([&](int row) {
             float* cosines = out.rows.values + size_t(row) * out.width;
+            const Place& place = step.places[row];
+            const Feed& feed = step.feeds[place.feed];
+            const bool is_placed = !axes.empty() && !feed.coordinates.empty();
+            const size_t first = size_t(place.position - feed.start) * kAxes;
             for (int i = 0; i < half; ++i) {
-                const float angle = float(step.places[row].position) * rates[i];
+                const int position = is_placed ? feed.coordinates[first + axes[i]] : place.position;
+                const float angle = float(position) * rates[i];
                 cosines[i] = std::cos(angle) * magnitude;
                 cosines[half + i] = std::sin(angle) * magnitude;
             }
@@ -91,7 +98,7 @@ void Program::attend(int query_id, OptionalId latent_id, int source, int out_id,
     a.growth = scores.growth, a.growth_period = scores.growth_period;
     if (!split_scratch_) split_scratch_ = activations_.allocate<SplitScratch>(1);
     append<Attend>(a, Attend::Operands{kv_layers_[source], heads, &query, latent, gate, &out},
-                   split_scratch_);
+                   split_scratch_, scores.bidirectional_in_given);
 }
 
 }  // namespace sayso

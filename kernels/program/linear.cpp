@@ -58,7 +58,7 @@ void Linear::run(Step& step) {
     }
     const int units = int(units_.size()), rows = step.rows(), parts = slices(step);
     const bool is_adapted = !step.adapted.empty() && updates_.narrow(step);
-    step.pool.run(units * parts, [&](int task) {
+    step.lease->run(units * parts, [&](int task) {
         const Unit& unit = units_[task % units];
         const int slice = task / units;
         ProductTask part{rows * slice / parts, rows * (slice + 1) / parts, unit.index,

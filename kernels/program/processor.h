@@ -6,6 +6,7 @@
 
 #include "kernels.h"
 #include "threads/pool.h"
+#include "threads/ticket_lock.h"
 
 namespace sayso {
 
@@ -18,7 +19,7 @@ struct Processor {
 
     const Kernels& kernels;
     Pool pool;
-    std::mutex turn;
+    TicketLock turn;
 };
 
 }  // namespace sayso

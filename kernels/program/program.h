@@ -56,6 +56,7 @@ struct ScoreSettings {
     Vector sinks;
     float growth;
     int growth_period;
+    bool bidirectional_in_given;
 };
 
 // Rows as a file stores them, which stay where they are for as long as `owner` lives.
@@ -68,7 +69,8 @@ struct StoredTable {
 
 class Program {
    public:
-    explicit Program(std::shared_ptr<Processor> processor) : processor_(std::move(processor)) {}
+    Program(std::shared_ptr<Processor> processor, bool in_background)
+        : processor_(std::move(processor)), in_background_(in_background) {}
 
     // describe.cpp
     int buffer(int width);
@@ -79,14 +81,16 @@ class Program {
     void look_up(const StoredTable& table, int first_column, int out, float scale);
     void normalize(int in, int out, Vector weight, Vector bias, float epsilon, bool centre,
                    bool accumulate, int group, OptionalId gate, float scale);
+    void clamp(int in, int out, float low, float high, Activation activation, OptionalId gate);
     void project(int in, OptionalId out, const Product& product, OptionalId gate, bool accumulate);
     void mix_experts(int in, int scores, int out, Routing routing, Vector choice_bias,
                      Vector scales, const Product& widen, const Product& narrow, bool accumulate);
     void receive_states(int out);
+    void receive_rows(int out, float scale);
     void emit_states(int buffer);
 
     // describe_attention.cpp
-    int rotation(Vector frequencies, float magnitude);
+    int rotation(Vector frequencies, float magnitude, const std::vector<int>& axes);
     int store_kv(int key, int value, int kv_heads, int window, const HeadSettings& heads,
                  Vector value_norm, bool latent, OptionalId overwrites);
     void attend(int query, OptionalId latent_query, int source, int out,
@@ -143,6 +147,7 @@ class Program {
     void retain_rows(Step& step, bool (*is_kept)(Wanted)) const;
 
     std::shared_ptr<Processor> processor_;
+    bool in_background_;
     Arena weights_, vectors_, activations_;  // apart, since only vectors are written in describing
     Cache cache_;
     std::deque<Buffer> buffers_, scratch_;  // those that Python numbers, and operations' own
@@ -155,7 +160,7 @@ class Program {
     SplitScratch* split_scratch_ = nullptr;
     size_t caching_operations_ = 0;  // later ones need only the rows whose outputs are wanted
     int token_limit_ = INT32_MAX, position_limit_ = INT32_MAX, max_rows_ = 0;
-    size_t logit_stride_ = 0, state_width_ = 0, input_width_ = 0;
+    size_t logit_stride_ = 0, state_width_ = 0, input_width_ = 0, given_width_ = 0;
     std::vector<Feed> last_feeds_;
     std::atomic<bool> is_interrupted_{false};
 };

@@ -38,6 +38,12 @@ void Program::place(const Feed& feed, Step& step) const {
         done = after;
     }
 
+    for (const int offset : feed.given)
+        require(given_width_ && offset >= 0 && offset < count, "a given row is out of range");
+    require(std::is_sorted(feed.given.begin(), feed.given.end()), "given rows must be in order");
+    require(feed.coordinates.empty() || int64_t(feed.coordinates.size()) == count * kAxes,
+            "each row needs three coordinates");
+
     int previous = -1;
     for (const auto& [adapter, scale] : feed.adapters) {
         require(adapter > previous && adapter < kMaxAdapters && std::isfinite(scale),
@@ -99,10 +105,13 @@ bool Program::run(std::vector<Feed> feeds, View<float> logits, View<float> state
     require(fits(logit_rows, logit_stride_, logits.size), "there is no room for the logits");
     require(fits(state_rows, state_width_, states.size), "there is no room for the states");
     require(step.rows() * input_width_ <= states.size, "a row lacks its state");
+    for (const Feed& feed : feeds)
+        require(feed.given.empty() || step.rows() * given_width_ <= states.size,
+                "a given row lacks its values");
     if (has_partial_logits_) std::fill_n(logits.data, logit_rows * logit_stride_, -INFINITY);
 
-    std::lock_guard turn(processor_->turn);
-    const Pool::Interruptible interruptible(processor_->pool, is_interrupted_);
+    Lease lease(*processor_, is_interrupted_, in_background_);
+    step.lease = &lease;
     last_feeds_.clear();
     try {
         for (size_t i = 0; i < operations_.size(); ++i) {

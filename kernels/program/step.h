@@ -7,12 +7,13 @@
 
 #include "kernels.h"
 #include "program/cache.h"
-#include "threads/pool.h"
+#include "program/lease.h"
 
 namespace sayso {
 
 constexpr int kMaxDrafts = 32;  // in one step of a model that has a state
 constexpr int kMaxAdapters = 256;
+constexpr int kAxes = 3;  // of a row's coordinates
 
 constexpr int padded(int size) { return (size + kBlockSize - 1) / kBlockSize * kBlockSize; }
 
@@ -49,6 +50,8 @@ struct Feed {
     std::vector<std::pair<int, float>> adapters;
     int second_segment;
     bool first_only;
+    std::vector<int32_t> given;
+    std::vector<int32_t> coordinates;
 };
 
 // The rows that use one adapter, in order, and its scale for each.
@@ -68,6 +71,7 @@ struct Step {
     const std::vector<Feed>& feeds;
     float* logits;
     float* states;
+    Lease* lease = nullptr;
     std::vector<Place> places{};  // one for each row that is still being computed
     std::vector<Wanted> wanted{};
     std::vector<int> first_rows{}, first_drafts{};  // of each feed
@@ -97,7 +101,7 @@ struct Step {
     template <class Body>
     void for_each_row(const Body& body) {
         const int batch = rows() > 64 ? 16 : 4;
-        pool.run((rows() + batch - 1) / batch, [&](int task) {
+        lease->run((rows() + batch - 1) / batch, [&](int task) {
             for (int row = task * batch; row < std::min(rows(), (task + 1) * batch); ++row)
                 body(row);
         });

@@ -103,6 +103,8 @@ class Feed:
     the first row alone gives its state. Rows from the position `second_segment` on, unless that is
     0, are in segment 1.
     `adapters` are the numbers, in order, and the scales of those whose updates apply.
+    `given` are the offsets, in order, of the rows that `receive_rows` replaces. `coordinates` has
+    three for each row, which a rotation with axes takes in place of its position.
     """
 
     def __init__(
@@ -121,6 +123,8 @@ class Feed:
         adapters: Sequence[tuple[int, float]] = (),
         second_segment: int = 0,
         first_only: bool = False,
+        given: Sequence[int] = (),
+        coordinates: Sequence[int] = (),
     ) -> None: ...
 
 class Program:
@@ -131,7 +135,9 @@ class Program:
     After the last operation that writes to the cache, only rows with outputs are computed.
     """
 
-    def __init__(self, processor: Processor) -> None: ...
+    def __init__(self, processor: Processor, in_background: bool = False) -> None:
+        """One that runs in the background lets other programs in, every 60 ms or so."""
+
     def buffer(self, width: int) -> int: ...
     def matrix(self, type: WeightType, outputs: int, inputs: int) -> int: ...
     def borrow(self, owner: Program, matrix: int) -> int:
@@ -170,6 +176,17 @@ class Program:
 
         `scale` multiplies the output, with whatever was accumulated.
         """
+
+    def clamp(
+        self,
+        source: int,
+        out: int,
+        low: float,
+        high: float,
+        activation: Activation = ...,
+        gate: int | None = None,
+    ) -> None:
+        """activation(min(max(x, low), high)) * gate"""
 
     def project(
         self,
@@ -225,8 +242,13 @@ class Program:
         from the `groups_used` groups whose best two are best. `scales` multiply the weights.
         """
 
-    def rotation(self, frequencies: _Floats, magnitude: float = 1.0) -> int:
-        """A buffer of each row's rotary angles. Dimension i pairs with i + len(frequencies)."""
+    def rotation(
+        self, frequencies: _Floats, magnitude: float = 1.0, axes: Sequence[int] = ()
+    ) -> int:
+        """A buffer of each row's rotary angles. Dimension i pairs with i + len(frequencies).
+
+        `axes` says, for each frequency, which of a row's coordinates it turns with.
+        """
 
     def store_kv(
         self,
@@ -262,11 +284,13 @@ class Program:
         growth: float = 0.0,
         growth_period: int = 0,
         latent_query: int | None = None,
+        bidirectional_in_given: bool = False,
     ) -> None:
         """Normalize and rotate the queries, and attend to what `store_kv` returned.
 
         A sink is one more score for its head, with no value. With a `growth_period`, scores are
         multiplied by 1 + growth * log(1 + position // growth_period).
+        `bidirectional_in_given` is causal, but each run of a feed's given rows sees all of itself.
         """
 
     def recur(
@@ -304,6 +328,9 @@ class Program:
 
     def receive_states(self, out: int) -> None:
         """As the first operation: `run` finds an input for each row in its `states`."""
+
+    def receive_rows(self, out: int, scale: float = 1.0) -> None:
+        """Replace each feed's `given` rows with the same rows of `states`, times `scale`."""
 
     def emit_states(self, buffer: int) -> None:
         """Hand out the rows that want states, and go on with those that want logits."""
