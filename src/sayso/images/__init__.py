@@ -1,0 +1,1 @@
+"""Images as people send them, and the pixels that they stand for."""
