@@ -34,7 +34,7 @@ def _repeated(tokens: Sequence[int], earlier: Sequence[int]) -> int:
 
 def _runs(tokens: Sequence[int]) -> NDArray[np.uint64]:
     """A hash of the run that starts at each token."""
-    ids = np.array(tokens, np.uint64)
+    ids = np.fromiter(map(hash, tokens), np.uint64, len(tokens))  # an image's keys are wider
     hashes = np.zeros(len(ids) - _RUN + 1, np.uint64)
     for offset in range(_RUN):
         hashes = hashes * _MULTIPLIER + ids[offset : offset + len(hashes)]

@@ -1,10 +1,12 @@
 """Finding, among many token sequences, the one that shares most with another."""
 
-import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Generic, NamedTuple, Protocol, TypeVar
+
+# The cache knows a row by its token, or an image's row by a key that is above every token.
+KEY_BITS = 192
 
 
 def common_prefix(a: Sequence[int], b: Sequence[int]) -> int:
@@ -66,7 +68,7 @@ class PrefixIndex(Generic[Entry]):
 
     def going_on_from(self, tokens: tuple[int, ...]) -> list[Entry]:
         """The entries that begin with these tokens, and have more."""
-        return self.entries[self._place((*tokens, 0)) : self._place((*tokens, sys.maxsize))]
+        return self.entries[self._place((*tokens, 0)) : self._place((*tokens, 1 << KEY_BITS))]
 
     def _place(self, tokens: tuple[int, ...]) -> int:
         return bisect_left(self.entries, tokens, key=_TOKENS)

@@ -5,6 +5,7 @@ hash of its tokens and of its parent's key, so it stands for the model, the salt
 """
 
 import hashlib
+import io
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,16 +15,20 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
+from sayso.cache.prefixes import KEY_BITS
+
 VERSION = 1
 
 Block = NDArray[np.uint8]
 
 _MAGIC = b"sayso-kv"
-# The magic, the version, whether it is a checkpoint, its tokens and blocks, a block's bytes, and
-# the parent's key.
+# The magic, the version, whether it is a checkpoint, its tokens' words, its blocks, a block's
+# bytes, and the parent's key.
 _HEADER = struct.Struct("<8sIIIIQ16s")
 _CHECKSUM_BYTES = 16
-_MOST_TOKENS = 1024
+_MOST_WORDS = 1024
+# A token is a word of four bytes. An image's row is this word, and then its key.
+_WIDE, _KEY_BYTES = b"\xff" * 4, KEY_BITS // 8
 
 
 class Damaged(Exception):
@@ -76,17 +81,18 @@ class Entry:
             raise Damaged
 
     def _head(self, blocks: int, block_bytes: int) -> bytes:
-        counts = len(self.tokens), blocks, block_bytes
+        tokens = _packed(self.tokens)
+        counts = len(tokens) // 4, blocks, block_bytes
         header = _HEADER.pack(_MAGIC, VERSION, self.is_checkpoint, *counts, self.parent)
-        return header + _packed(self.tokens)
+        return header + tokens
 
 
 def read_head(file: BinaryIO, key: bytes) -> Entry:
     try:
         magic, version, kind, count, _, _, parent = _HEADER.unpack(file.read(_HEADER.size))
-        if (magic, version) != (_MAGIC, VERSION) or not 0 < count <= _MOST_TOKENS:
+        if (magic, version) != (_MAGIC, VERSION) or not 0 < count <= _MOST_WORDS:
             raise Damaged
-        entry = Entry(parent, struct.unpack(f"<{count}I", file.read(4 * count)), bool(kind))
+        entry = Entry(parent, _unpacked(file.read(4 * count), count), bool(kind))
     except struct.error:
         raise Damaged from None
     if entry.key != key:
@@ -95,7 +101,21 @@ def read_head(file: BinaryIO, key: bytes) -> Entry:
 
 
 def _packed(tokens: Sequence[int]) -> bytes:
-    return struct.pack(f"<{len(tokens)}I", *tokens)
+    if max(tokens, default=0) < 1 << 32:
+        return struct.pack(f"<{len(tokens)}I", *tokens)
+    return b"".join(
+        _WIDE + token.to_bytes(_KEY_BYTES, "little") if token >> 32 else token.to_bytes(4, "little")
+        for token in tokens
+    )
+
+
+def _unpacked(data: bytes, words: int) -> tuple[int, ...]:
+    if _WIDE not in data:
+        return struct.unpack(f"<{words}I", data)
+    tokens, stream = [], io.BytesIO(data)
+    while word := stream.read(4):
+        tokens.append(int.from_bytes(stream.read(_KEY_BYTES) if word == _WIDE else word, "little"))
+    return tuple(tokens)
 
 
 def _key(*parts: bytes) -> bytes:
