@@ -51,7 +51,7 @@ def test_flags_and_variables_go_before_the_file(config):
         ("api-key = ''", "is empty"),
         ("api-key = true", "needs a value"),
         ("port = 'eighty'", "port in .*sayso.toml"),
-        ("mmproj = 'a.gguf'", "mmproj in .* is not supported"),
+        ("mmproj-url = 'a.gguf'", "mmproj-url in .* is not supported"),
         ("help = true", "is not a setting"),
     ],
 )

@@ -62,6 +62,14 @@ def test_the_same_server_in_each_ones_words(text):
     assert (seen.models, seen.port, seen.loading.context_size) == (["m.gguf"], 5001, 99)
 
 
+def test_a_projector_is_named_or_left_out():
+    named = line("-mm /p.gguf --image-max-tokens 70").loading
+
+    assert (named.mmproj, named.image_max_tokens) == (Path("/p.gguf"), 70)
+    assert line("", LLAMA_ARG_MMPROJ="/p.gguf").loading.mmproj == Path("/p.gguf")
+    assert line("--no-mmproj").loading.mmproj is line("--no-mmproj-auto").loading.mmproj is False
+
+
 def test_a_value_is_never_read_as_a_flag():
     assert line("--api-key --lora --alias -fa").server.api_keys == ("--lora",)
 

@@ -97,7 +97,7 @@ def test_a_model_is_pulled_loads_on_demand_and_is_unloaded(serve, model):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_refusal_is_raised_with_its_cause(sdk, model, stream):
-    with pytest.raises(ollama.ResponseError, match="reads only text") as raised:
+    with pytest.raises(ollama.ResponseError, match="cannot see images") as raised:
         list(sdk.generate(model, "What is this?", images=[b"\x89PNG"], stream=stream))
 
     assert raised.value.status_code == 400

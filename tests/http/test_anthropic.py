@@ -229,9 +229,9 @@ RESULT = {"type": "tool_result", "tool_use_id": "t"}
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"messages": user(text("a"), IMAGE)}, "content[1].type: sayso reads only text, not image"),
-        ({"messages": user(RESULT | {"content": [IMAGE]})}, "content[0].type: sayso reads only"),
-        ({"messages": user(IMAGE | {"type": "document"})}, "not a base64 document"),
+        ({"messages": user(text("a"), IMAGE)}, "This model cannot see images"),
+        ({"messages": user(RESULT | {"content": [IMAGE]})}, "This model cannot see images"),
+        ({"messages": user(IMAGE | {"type": "document"})}, "cannot read a base64 document"),
         ({"messages": user({"type": "compaction"})}, "a block of the type compaction"),
         ({"messages": user({"type": "text"})}, "messages[0].content[0].text is required"),
         ({"messages": [{"role": "user"}]}, "messages[0].content is required"),

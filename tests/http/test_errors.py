@@ -71,10 +71,11 @@ def test_a_bad_completion_field_is_a_400_that_names_it(http, fields, param, stre
         ({"messages": [{"role": "user"}]}, "messages[0].content", "required"),
         ({"messages": [{"content": "a"}]}, "messages[0].role", "required"),
         ({"messages": [USER, {"role": "bot", "content": "a"}]}, "messages[1].role", "assistant"),
+        ({"messages": [{"role": "user", "content": [IMAGE]}]}, "messages", "cannot see images"),
         (
-            {"messages": [{"role": "user", "content": [IMAGE]}]},
+            {"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]},
             "messages[0].content[0].type",
-            "images",
+            "cannot read input_audio",
         ),
         ({"messages": [{"role": "user", "content": "a " * 3000}]}, "messages", "context length"),
         ({"top_logprobs": 2}, "top_logprobs", "needs logprobs"),

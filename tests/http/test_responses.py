@@ -111,7 +111,7 @@ def test_the_store_is_bounded_and_can_be_read_emptied_and_declined(client, monke
     [
         (
             {"input": [{"role": "user", "content": [{"type": "input_image"}]}]},
-            "input[0].content[0].type",
+            "input[0].content[0].image_url",
         ),
         ({"input": []}, "input"),
         ({"input": "a " * 3000}, "input"),

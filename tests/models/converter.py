@@ -7,14 +7,16 @@ file says where each value of the first came from.
 import conversion
 import gguf
 import numpy as np
+from conversion.base import get_model_architecture
 
 from tests.models import families
 from tests.models.catalog.family import without
 
 
-def convert(family, config, weights, folder):
-    path = families.write_folder(folder, None, config, weights) / "converted.gguf"
-    usual = conversion.get_model_class(family.config["architectures"][0])
+def convert(family, config, weights, folder, is_projector):
+    path = families.write_folder(folder, None, config, weights, family.controls) / "converted.gguf"
+    part = conversion.ModelType.MMPROJ if is_projector else conversion.ModelType.TEXT
+    usual = conversion.get_model_class(get_model_architecture(family.config, part), is_projector)
     kind = type(usual.__name__, (usual,), {"model_arch": usual.model_arch} | family.converter)
     given = {"hparams": dict(config)} if family.raw_config else {}
     model = kind(folder, gguf.LlamaFileType.ALL_F32, path, eager=True, **given)
@@ -69,13 +71,12 @@ def recipe(name, values, traced, pool):
     raise AssertionError(f"The converter does something new to {name}.")
 
 
-def conversion_record(family, weights, folder):
-    fields, tensors = convert(
-        family, family.config, families.as_published(family.config, weights), folder
-    )
+def conversion_record(family, weights, folder, is_projector=False):
+    published = families.as_published(family.config, weights)
+    fields, tensors = convert(family, family.config, published, folder, is_projector)
     plain = without(family.config, "quantization_config")
-    _, floats = convert(family, plain, weights, folder)
-    _, traced = convert(family, plain, positions(weights), folder)
+    _, floats = convert(family, plain, weights, folder, is_projector)
+    _, traced = convert(family, plain, positions(weights), folder, is_projector)
     pool = np.concatenate([values.ravel() for values in weights.values()])
     recipes = {name: recipe(name, values, traced[name], pool) for name, values in floats.items()}
     digest, architecture = families.digest(tensors), fields["general.architecture"][0]

@@ -102,12 +102,17 @@ def _vocabulary():
     return [*spellings, *map("".join, pairs)], [" ".join(pair) for pair in pairs]
 
 
-def write_folder(folder, name, config=None, weights=None):
+def write_folder(folder, name, config=None, weights=None, controls=()):
     folder.mkdir(exist_ok=True)
     tokens, merges = _vocabulary()
     bytewise = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
     model = {"type": "BPE", "vocab": {token: id for id, token in enumerate(tokens)}}
-    tokenizer = {"version": "1.0", "added_tokens": [], "model": model | {"merges": merges}}
+    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    added = [
+        {"id": id, "content": token, "special": True, **plain}
+        for id, token in enumerate(controls, len(tokens))
+    ]
+    tokenizer = {"version": "1.0", "added_tokens": added, "model": model | {"merges": merges}}
     tokenizer |= {"pre_tokenizer": bytewise, "decoder": bytewise}
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     (folder / "config.json").write_text(json.dumps(config or CONFIGS[name]))
@@ -115,12 +120,12 @@ def write_folder(folder, name, config=None, weights=None):
     return folder
 
 
-def add_vocabulary(writer):
+def add_vocabulary(writer, controls=()):
     tokens, merges = _vocabulary()
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(tokens)
-    writer.add_token_types([1] * len(tokens))
+    writer.add_token_list([*tokens, *controls])
+    writer.add_token_types([1] * len(tokens) + [3] * len(controls))
     writer.add_token_merges(merges)
     writer.add_token_type_count(2)
 
@@ -155,13 +160,19 @@ def rearranged(config, weights, recipes):
 
 
 def write_gguf(path, name, changes=None, vocabulary=None, head=None, **splitting):
+    given = CONFIGS[name], _drawn(name), recorded(name), vocabulary or add_vocabulary
+    return write_converted(path, *given, changes, head, **splitting)
+
+
+def write_converted(
+    path, config, weights, record, vocabulary, changes=None, head=None, **splitting
+):
     """The converter's F32 file, from its recorded settings, with tensors checked against its.
 
     The tensors of `head` take the place of the one for the logits.
     """
-    record = recorded(name)
     architecture = record["gguf"]["architecture"]
-    converted = rearranged(CONFIGS[name], _drawn(name), record["gguf_tensors"])
+    converted = rearranged(config, weights, record["gguf_tensors"])
     assert digest(converted) == record["gguf"]["digest"]
 
     writer = gguf.GGUFWriter(path, architecture, **splitting)
@@ -174,7 +185,7 @@ def write_gguf(path, name, changes=None, vocabulary=None, head=None, **splitting
         settings[key] = value, gguf.GGUFValueType.UINT32 if type(value) is int else kind
     for key, typed in settings.items():
         writer.add_key_value(f"{architecture}.{key}", *typed)
-    (vocabulary or add_vocabulary)(writer)
+    vocabulary(writer)
     if head:
         converted = without(converted, "output.weight") | head
     for key, values in converted.items():

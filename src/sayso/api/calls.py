@@ -11,6 +11,7 @@ from sayso.api.fields.defaults import with_defaults
 from sayso.api.fields.embedding import EmbeddingFields
 from sayso.api.fields.requests import BOOKKEEPING, ChatRequest, CompletionRequest, as_read
 from sayso.api.fields.reranking import Ranking, RerankFields
+from sayso.api.images import with_images_as_sent
 from sayso.api.likelihood import Likelihood, LikelihoodFields
 from sayso.api.pending import Pending, together
 from sayso.api.prepare import start
@@ -100,7 +101,9 @@ def _complete(
 
 
 def _answer(model: LoadedModel, messages: Any, options: Values) -> Run:
-    model, fields = _read(model, ChatRequest, {**options, "messages": messages})
+    model, fields = _read(
+        model, ChatRequest, {**options, "messages": with_images_as_sent(messages)}
+    )
     return start(model, fields.generation(model))
 
 

@@ -31,7 +31,9 @@ def pull(
         raise SaysoError(f"Give the revision once, not as @{hub_id.revision} and as {revision}.")
     if revision and not HubId.read(f"{hub_id.repository}@{revision}"):
         raise SaysoError(f"--revision is {revision!r}: name a branch, a tag or a commit.")
-    path = fetch(hub_id.repository, hub_id.quantization, revision or hub_id.revision)
+    path = fetch(
+        hub_id.repository, hub_id.quantization, revision or hub_id.revision, with_projector=True
+    )
     echo(hub_id._replace(revision=commit_of(path)))
 
 

@@ -84,6 +84,12 @@ ModelDraft = Annotated[
         help="A small model with the same vocabulary, for speed.",
     ),
 ]
+Mmproj = Annotated[
+    Path | None,
+    _Model("--mmproj", "-mm", metavar="FILE", help="A GGUF vision encoder. [found by itself]"),
+]
+NoMmproj = Annotated[bool, Option("--no-mmproj", hidden=True)]
+ImageMaxTokens = Annotated[int | None, _Model(metavar="N", help="For one image. [the model's]")]
 Lora = Annotated[
     list[str] | None,
     _Model(metavar="[NAME=]PATH[:X]", help="A PEFT folder or GGUF adapter, and its scale."),
@@ -208,7 +214,9 @@ Config = Annotated[
 PeerHelp = Annotated[
     bool,
     _Action(
-        "--help-peers", callback=show_peer_flags, help="List --temp, -n and other servers' flags."
+        "--help-peers",
+        callback=show_peer_flags,
+        help="List --temp, -n, --mmproj and other servers' flags.",
     ),
 ]
 Version = Annotated[bool, _Action("--version", callback=show_version, help="Show the version.")]
@@ -226,6 +234,10 @@ def read_adapters(given: list[str] | None, scale: float = 1.0) -> tuple[AdapterS
     if given and not each:
         raise SaysoError("--lora is empty.")
     return tuple(AdapterSource.read(part, scale) for part in each)
+
+
+def read_mmproj(path: Path | None, is_unwanted: bool) -> Path | Literal[False] | None:
+    return False if is_unwanted else path and path.expanduser().absolute()
 
 
 def read_variables(text: str | None) -> dict[str, Any]:

@@ -63,6 +63,9 @@ _APPLIED: dict[str, Effect] = {
     "-hff --hf-file FILE $HF_FILE": Same("--hf-file"),
     "--spec-draft-model FILE $SPEC_DRAFT_MODEL": Same("--model-draft"),
     "--spec-draft-hf -hfd -hfrd --hf-repo-draft REPO $SPEC_DRAFT_HF_REPO": Same("--model-draft"),
+    "-mm --mmproj FILE $MMPROJ": Same("--mmproj"),
+    "--no-mmproj --no-mmproj-auto $NO_MMPROJ_AUTO": Same("--no-mmproj"),
+    "--image-max-tokens N $IMAGE_MAX_TOKENS": Same("--image-max-tokens"),
     "--lora FILES": Same("--lora"),
     "--lora-scaled FILE [N]": Same("--lora"),
     "--lora-init-without-apply": Same("--lora-init-without-apply"),
@@ -159,7 +162,7 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
         --jinja $JINJA | --metrics $ENDPOINT_METRICS | --embedding --embeddings $EMBEDDINGS
         -cb --cont-batching $CONT_BATCHING | -e --escape | --no-context-shift $NO_CONTEXT_SHIFT
         --rerank --reranking $RERANKING
-        --no-mmproj --no-mmproj-auto $NO_MMPROJ_AUTO | -no-ag --no-agent
+        --mmproj-auto $MMPROJ_AUTO | -no-ag --no-agent
         --no-cors-credentials $NO_CORS_CREDENTIALS
         --no-ui-mcp-proxy --no-webui-mcp-proxy | --no-skip-chat-parsing | --no-log-jsonl
         --noshift | --skiplauncher | --usecpu
@@ -230,9 +233,12 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
         --quiet | --debugmode [N] | --launch | --foreground
     """,
     Accepted("sayso always uses the model's Jinja template"): "--no-jinja $NO_JINJA",
+    Accepted("images are encoded on the CPU, at the model's size up to --image-max-tokens"): """
+        --mmproj-offload --no-mmproj-offload | -mmdev --mmproj-device NAME
+        --image-min-tokens --mtmd-batch-max-tokens N
+    """,
     Accepted("they tune a feature that is not in use"): """
-        --mmproj-auto --mmproj-offload --no-mmproj-offload | -mmdev --mmproj-device NAME
-        --image-min-tokens --image-max-tokens --mtmd-batch-max-tokens N | --video-ffmpeg-dir DIR
+        --video-ffmpeg-dir DIR
         --video-fps --video-timestamp-interval N | --tts-lang --tts-voice NAME
         --media-allow-private-urls | --allow-unauthenticated-tools
         --ui-mcp-proxy-allow-private-urls | --models-memory-margin N
@@ -246,8 +252,9 @@ _NOT_APPLIED: dict[Accepted | Refused, str] = {
         --cors-credentials $CORS_CREDENTIALS
         --connect $CONNECT | --connect-code CODE $CONNECT_CODE | --remotetunnel
     """,
-    Refused("sayso takes text only"): """
-        -mm --mmproj FILE $MMPROJ | -mmu --mmproj-url URL $MMPROJ_URL | --media-path DIR
+    Refused("give --mmproj a file, or name a hub id"): "-mmu --mmproj-url URL $MMPROJ_URL",
+    Refused("sayso opens no file for a client, which must send the image"): "--media-path DIR",
+    Refused("sayso takes no audio, and makes only text"): """
         --sdmodel --whispermodel --ttsmodel FILE
     """,
     Refused("sayso applies no control vectors"): """

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, echo, secho
 
+from sayso.api.images import in_base64
 from sayso.api.model import Model
 from sayso.cli import options
 from sayso.cli.progress import note, showing_prefill, showing_the_log
@@ -20,6 +21,7 @@ from sayso.loading.load import DEFAULT_MODEL, LoadSettings, load_model
 from sayso.loading.settings import named_template
 
 _KEYS = "Ctrl-C stops a reply, /clear starts a new chat, and /exit or Ctrl-D leaves."
+_IMAGE_KEY = " /image FILE adds an image to the next question."
 _USUAL_TEMPERATURE = 0.7
 _Reply = partial(Option, rich_help_panel="Replies")
 
@@ -32,6 +34,9 @@ def run(
         str | None, Argument(metavar="[PROMPT]", help="Answer this, and exit. Piped text follows.")
     ] = None,
     system: Annotated[str | None, _Reply(metavar="TEXT", help="A system prompt.")] = None,
+    image: Annotated[
+        list[Path] | None, _Reply(metavar="FILE", help="Show it with the first question.")
+    ] = None,
     temperature: Annotated[
         float | None,
         _Reply("--temperature", "--temp", metavar="X", help="0 is greedy. [the model's, or 0.7]"),
@@ -45,6 +50,9 @@ def run(
     threads: options.Threads = None,
     quantize: options.Quantize = "q8_0",
     model_draft: options.ModelDraft = None,
+    mmproj: options.Mmproj = None,
+    no_mmproj: options.NoMmproj = False,
+    image_max_tokens: options.ImageMaxTokens = None,
     lora: options.Lora = None,
     memory: options.Memory = None,
     runtime: options.Runtime = "auto",
@@ -60,11 +68,14 @@ def run(
         model, prompt = None, model
     is_chat = sys.stdin.isatty() and prompt is None
     question = "" if is_chat else _question(prompt)
+    images = [in_base64(path) for path in image or ()]
     settings = LoadSettings(
         context_size=context_size,
         threads=threads,
         quantize=quantize,
         model_draft=model_draft,
+        mmproj=options.read_mmproj(mmproj, no_mmproj),
+        image_max_tokens=image_max_tokens,
         adapters=options.read_adapters(lora),
         memory=memory,
         runtime=runtime,
@@ -86,8 +97,9 @@ def run(
         chat = _Chat(
             ready, loaded.engine, system, fields, has_template=loaded.chat.source is not None
         )
+        chat.images += images
         if is_chat:
-            note(f"{loaded.name}: {loaded.summary}\n{_KEYS}")
+            note(f"{loaded.name}: {loaded.summary}\n{_KEYS}{_IMAGE_KEY * loaded.chat.sees}")
             _converse(chat)
         else:
             chat.answer(question)
@@ -126,11 +138,16 @@ class _Chat:
         self._opening = [{"role": "system", "content": system}] if system else []
         self._fields = fields
         self._has_template = has_template
-        self.turns: list[dict[str, str]] = []
+        self.turns: list[dict[str, Any]] = []
+        self.images: list[str] = []  # for the next question, in base64
 
     def answer(self, question: str) -> Report | None:
         """What was shown of an interrupted reply stays in the chat."""
-        asked = {"role": "user", "content": question}
+        images, self.images = self.images, []
+        if images and not self._has_template:
+            raise RequestError("Images need a chat template, and this model has none.")
+        parts = [{"type": "image", "image": image} for image in images]
+        asked = {"role": "user", "content": [*parts, {"type": "text", "text": question}]}
         # Earlier turns may be dropped, with a warning, but never a part of the question.
         outputs = self._model.stream(
             [*self._opening, *self.turns, asked] if self._has_template else question,
@@ -150,6 +167,9 @@ class _Chat:
                 print(shown, end="", flush=True)
                 reply["content"] += output.text
                 report = output.report
+        except RequestError:  # such as a damaged image, which would fail every later turn too
+            del self.turns[-2:]
+            raise
         finally:
             del outputs  # cancels it
             echo()
@@ -167,7 +187,9 @@ def _converse(chat: _Chat) -> None:
             if line in ("/exit", "/quit", "/bye"):
                 return None
             if line == "/clear":
-                chat.turns.clear()
+                chat.turns, chat.images = [], []
+            elif line.startswith("/image "):
+                chat.images.append(in_base64(Path(line.removeprefix("/image ").strip(" '\""))))
             elif line and (report := chat.answer(line)):
                 note(str(report))
         except EOFError:

@@ -75,6 +75,9 @@ def serve(
     # Other servers', which --help-peers lists
     model: Annotated[str | None, Option("--model", "-m", "--hf-repo", "-hf", hidden=True)] = None,
     hf_file: Annotated[str | None, Option(hidden=True)] = None,
+    mmproj: Annotated[Path | None, Option("--mmproj", "-mm", hidden=True)] = None,
+    no_mmproj: options.NoMmproj = False,
+    image_max_tokens: Annotated[int | None, Option(hidden=True)] = None,
     slots: Annotated[bool, Option(hidden=True)] = True,
     reasoning_effort: Annotated[str | None, Option(hidden=True)] = None,
     sse_ping_interval: Annotated[int, Option(hidden=True)] = limits.KEEP_ALIVE_SECONDS,
@@ -104,6 +107,8 @@ def serve(
         threads=None if threads in (-1, 0) else threads,
         quantize=quantize,
         model_draft=model_draft,
+        mmproj=options.read_mmproj(mmproj, no_mmproj),
+        image_max_tokens=image_max_tokens,
         adapters=options.read_adapters(lora, loramult),
         applies_adapters=not lora_init_without_apply,
         memory=memory,

@@ -1,7 +1,7 @@
 """What `sayso cluster` is given, and what `args` holds in a Serve config file."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
 
@@ -50,6 +50,8 @@ class ClusterSettings(Fields, extra="forbid"):
     prefill_assistant: bool = False
     speculation: bool = True
     model_draft: str | None = None
+    mmproj: Path | Literal[False] | None = None
+    image_max_tokens: Positive | None = None
     token_healing: bool = False
     smartcontext: bool = False
     sampling_defaults: SamplingChoice = "standard"

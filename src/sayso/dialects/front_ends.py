@@ -50,13 +50,12 @@ ALIASES = {
 }
 
 
-class FrontEndFields(Fields):
+class SharedFields(Fields):
     ranks_aliases = True
     unsupported = {
         "skew": (0,),
         "max_tokens_second": (0,),
         "guidance_scale": (1,),
-        "images": ([],),
         "audio": ([],),
     }
     # A negative prompt acts only through guidance_scale. The three about a dynamic temperature
@@ -78,6 +77,12 @@ class FrontEndFields(Fields):
             sampling=replace(generation.sampling, bias={**generation.sampling.bias, **bans}),
             limits=replace(generation.limits, ignore_end=self.bypass_eos),
         )
+
+
+class FrontEndFields(SharedFields):
+    """For a route that does not take KoboldCpp's images."""
+
+    unsupported = {"images": ([],)}
 
 
 class FrontEndBiases(BiasFields):

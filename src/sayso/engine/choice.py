@@ -58,7 +58,7 @@ class Choice(Task):
 
     @property
     def is_busy(self) -> bool:
-        return self.constraint is not None and self.constraint.is_busy
+        return super().is_busy or (self.constraint is not None and self.constraint.is_busy)
 
     @property
     def room(self) -> int:

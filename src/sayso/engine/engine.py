@@ -15,6 +15,8 @@ from sayso.engine.decoding import Isolated, sample, score_prompt
 from sayso.engine.drafts.drafter import Drafter
 from sayso.engine.drafts.speculator import Speculator
 from sayso.engine.embedding import Embedding
+from sayso.engine.image_worker import ImageWorker
+from sayso.engine.images import PromptImages
 from sayso.engine.job import Job, wake_readers
 from sayso.engine.request import Request
 from sayso.engine.rules import Rules
@@ -22,6 +24,7 @@ from sayso.engine.scheduler import Scheduler, Work
 from sayso.engine.scores import ScoreCache
 from sayso.engine.task import Task
 from sayso.errors import EngineError, RequestError
+from sayso.models.vision.encoder import VisionEncoder
 from sayso.runtimes.protocol import Interrupted, Rows, Runtime
 from sayso.sampling.constraint import Compiler
 from sayso.text.transcript import Score
@@ -39,6 +42,7 @@ class Engine:
         speculates: bool = True,
         parallel: int | None = None,
         drafter: Drafter | None = None,
+        vision: VisionEncoder | None = None,
     ) -> None:
         self.runtime = runtime
         self.failure: EngineError | None = None  # why the engine has stopped, once it has
@@ -49,6 +53,7 @@ class Engine:
         self._compiler = Compiler(vocabulary, runtime.traits.vocabulary_size)
         self._commands: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._scheduler: Scheduler[Task] = Scheduler(runtime, self._commands.put, parallel)
+        self._image_worker = ImageWorker(vision) if vision else None
         self._score_cache = ScoreCache()
         self.speculator = Speculator(runtime.traits, speculates, drafter)
         self._jobs: dict[Job, list[Task]] = {}
@@ -73,6 +78,12 @@ class Engine:
                 else Choice(rules, index, self._score_cache, scores)
                 for index in range(first, first + request.n)
             ]
+            if tasks[first].prompt.images:
+                assert self._image_worker is not None
+                tell = partial(self._note_encoded, job)
+                images = PromptImages(job, tasks[first].prompt, self._image_worker, tell)
+                for task in tasks[first:]:
+                    task.images = images
         with self._lock:
             if self.failure:
                 raise EngineError(*self.failure.args)
@@ -114,6 +125,15 @@ class Engine:
     def _wake(self) -> None:
         self._commands.put(lambda: None)
 
+    def _note_encoded(self, job: Job, error: Exception | None) -> None:
+        def fail(error: Exception) -> None:
+            with Isolated(job):
+                raise error
+            self._forget(job)
+            wake_readers([job])
+
+        return self._commands.put(partial(fail, error)) if error else self._wake()
+
     def _interrupt_if_unwanted(self) -> None:
         with self._lock:
             is_unwanted = self._is_closing or all(job.is_cancelled for job in self._stepping)
@@ -135,6 +155,8 @@ class Engine:
         for job in self._jobs:
             job.fail(EngineError(*failure.args))
         wake_readers(self._jobs)
+        if self._image_worker:
+            self._image_worker.close()
         self.runtime.cache.shut_down()
 
     def _start(self, job: Job) -> None:
@@ -150,6 +172,8 @@ class Engine:
     def _forget(self, job: Job) -> None:
         for task in self._jobs.pop(job, ()):
             self._scheduler.remove(task)
+        if self._image_worker:
+            self._image_worker.abandon(job)
         if not job.request.cache_prompt:
             self.runtime.cache.forget(job.salt)
         self.speculator.forget(None if job.request.cache_prompt else job.salt)

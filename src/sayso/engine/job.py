@@ -149,6 +149,11 @@ class Job:
             exact=self._exact,
             limit=self.context_size,
             prompt=self._prompt_tokens,
+            images=sum(
+                placed.end - placed.start
+                for prompt in self.request.prompts
+                for placed in prompt.images
+            ),
             reused=sum(self.reused),
             restored=self.restored,
             miss=self.miss,

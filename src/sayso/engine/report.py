@@ -86,15 +86,17 @@ class Report:
     prompt_ms: float
     generation_ms: float
     warnings: tuple[Notice, ...]
+    images: int = 0  # of the prompt's tokens, with those that frame each image
     adapters: Mapping[str, float] = field(default_factory=dict, hash=False)  # scales, by name
 
     def as_json(self) -> dict[str, Any]:
         context = ("limit", "prompt", "reused", "processed", "trimmed")
+        of_images = {"images": self.images} if self.images else {}
         timings = ("queue_ms", "prompt_ms", "generation_ms")
         return {
             "seed": self.seed,
             "exact": self.exact,
-            "context": {name: getattr(self, name) for name in context},
+            "context": {name: getattr(self, name) for name in context} | of_images,
             "cache": {"restored": self.restored, "miss": self.miss and self.miss._asdict()},
             "stops": [stop.as_json() for stop in self.stops],
             "timings": {name: round(getattr(self, name), 2) for name in timings},
@@ -119,6 +121,7 @@ class Report:
             f"{self.processed} processed, {self.trimmed} trimmed) in {self.prompt_ms:.0f} ms; "
             f"{self.generated} generated in {self.generation_ms:.0f} ms; "
             f"ended by {', '.join(causes)}; seed {self.seed}"
+            + (f"; {self.images} of the prompt's tokens are images" if self.images else "")
             + (f"; {self.restored} restored from disk" if self.restored else "")
             + (f"; {self.miss}" if self.miss else "")
             + "".join(f"; adapter {name} at {scale:g}" for name, scale in self.adapters.items())

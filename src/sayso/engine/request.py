@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sayso.engine.adapters import Mix
+from sayso.images.image import Image
 from sayso.models.pooling import Pooling
 from sayso.sampling.candidates import Stage
 from sayso.sampling.grammar import Grammar
@@ -18,9 +19,33 @@ class Notice(NamedTuple):
     message: str
 
 
+class Tile(NamedTuple):
+    """A part of an image that is encoded by itself. Its rows lie in a prompt line by line."""
+
+    start: int
+    height: int
+    width: int
+
+    @property
+    def end(self) -> int:
+        return self.start + self.height * self.width
+
+
+class PlacedImage(NamedTuple):
+    image: Image
+    start: int  # with the tokens that the model expects around it
+    end: int
+    tiles: tuple[Tile, ...]
+
+    def moved(self, by: int) -> "PlacedImage":
+        tiles = tuple(tile._replace(start=tile.start + by) for tile in self.tiles)
+        return PlacedImage(self.image, self.start + by, self.end + by, tiles)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prompt:
     tokens: tuple[int, ...]
+    images: tuple[PlacedImage, ...] = ()
     healed: str = ""  # the text of a last token that was taken off; the reply must begin with it
     trimmed: int = 0  # tokens dropped to fit the context
     warnings: tuple[Notice, ...] = ()

@@ -83,6 +83,8 @@ class Rules:
         param, wanted = self.request.prompt_param, self.request.max_tokens
         if not prompt.tokens:
             raise RequestError(f"The {param} has no tokens.", param)
+        if prompt.images and self.request.prompt_logprobs is not None:
+            raise RequestError("A prompt with images cannot be scored.", "prompt_logprobs")
         room = self.context_size - prompt.length
         if room < (wanted != 0):
             raise ContextOverflow(prompt.length, self.context_size, param)

@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from sayso.cache.cache import Post
 from sayso.cache.prefixes import Neighbour
+from sayso.engine.images import PromptImages
 from sayso.runtimes.protocol import Cached, Feed, Runtime
 
 # Sharing fewer tokens than this is not worth waiting a step for.
@@ -38,6 +39,12 @@ class Sequence:
         self.salt = salt
         self.draft: list[int] = []  # a guess at the tokens that follow
         self.cache: Cached | None = None
+        self.images: PromptImages | None = None
+
+    @property
+    def keys(self) -> list[int]:
+        """Its tokens as the cache knows them, where an image's rows stand for its content."""
+        return self.images.keys(self.tokens) if self.images else self.tokens
 
     def first_output(self) -> int:
         """The first position whose output is still needed. Reuse must stop before it."""
@@ -55,7 +62,7 @@ class Sequence:
     @property
     def is_busy(self) -> bool:
         """Whether another thread is working for it. It keeps its room, but sits steps out."""
-        return False
+        return self.images is not None and self.images.is_encoding
 
     @property
     def behind(self) -> int:
@@ -159,9 +166,7 @@ class Scheduler(Generic[Scheduled]):
             budget = min(budget, affordable, _MOST_PREFILL_ROWS)
         set_aside = budget / 4
         work = []
-        for sequence in (
-            sorted(prefilling, key=lambda s: s.behind) if self._traits.causal else prefilling
-        ):
+        for sequence in self._in_order(prefilling):
             start = len(sequence.tokens) - sequence.behind
             weight = 1 + start / self._traits.cost_doubles_at
             cost = weight if beside_decoding else 1
@@ -170,12 +175,28 @@ class Scheduler(Generic[Scheduled]):
             count = min(sequence.behind, max(int((budget - set_aside) / cost), sequence is oldest))
             if not sequence.wants_states:
                 count = min(count, max(sequence.first_output() - start, 0) + logits)
+            count = min(count, rows)
+            if count > 0 and sequence.images and self._traits.needs_whole_tiles:
+                count = sequence.images.in_whole_tiles(start, count, rows)
             if count > 0 and (self._traits.causal or count == sequence.behind):
                 work.append(self._work(sequence, count))
+                rows -= count
                 budget -= count * cost
                 self._prefilled += count * weight
                 logits -= 0 if sequence.wants_states else work[-1].feed.outputs
         return work
+
+    def _in_order(self, prefilling: list[Scheduled]) -> list[Scheduled]:
+        if not self._traits.causal:
+            return prefilling
+        oldest = prefilling[0]
+        # A quarter of the rows may not hold a tile.
+        goes_first = (
+            self._traits.needs_whole_tiles
+            and oldest.images is not None
+            and oldest.images.is_in_tile(len(oldest.tokens) - oldest.behind)
+        )
+        return sorted(prefilling, key=lambda s: 0 if s is oldest and goes_first else s.behind)
 
     def _work(self, sequence: Scheduled, count: int) -> Work[Scheduled]:
         assert sequence.cache is not None
@@ -189,6 +210,8 @@ class Scheduler(Generic[Scheduled]):
         if not self._traits.causal:
             segment, first_only = sequence.second_segment, sequence.wants_first_only
             feed = feed._replace(second_segment=segment, first_only=first_only)
+        if sequence.images:
+            feed = feed._replace(images=sequence.images.feed(start, tokens))
         return Work(sequence, feed, start + count)
 
     def _make_room(self) -> None:
@@ -231,7 +254,7 @@ class Scheduler(Generic[Scheduled]):
         return rows > 0 and rows + len(sequence.tokens) > _ENCODER_ROWS
 
     def _open(self, sequence: Scheduled, reusable: int) -> bool:
-        tokens, salt = sequence.tokens, sequence.salt
+        tokens, salt = sequence.keys, sequence.salt
         # First, since making room may evict it.
         neighbour = self._cache.neighbour(tokens, salt) if sequence.explains_misses else None
         sequence.cache = self._cache.open(tokens, reusable, salt, sequence.is_stored)
@@ -241,13 +264,15 @@ class Scheduler(Generic[Scheduled]):
         self.running.append(sequence)
         if neighbour:
             sequence.compare(neighbour, sequence.cache.length)
+        if sequence.images:
+            sequence.images.need_from(sequence.cache.length)
         sequence.admitted(sequence.cache.length)
         return True
 
     def _awaits_disk(self, sequence: Scheduled, reusable: int) -> bool:
         if not sequence.is_stored:
             return False
-        start = self._cache.restore(sequence.tokens, reusable, sequence.salt, self._post)
+        start = self._cache.restore(sequence.keys, reusable, sequence.salt, self._post)
         if start is not None:
             sequence.restoring(start)
         return start is not None
@@ -259,11 +284,13 @@ class Scheduler(Generic[Scheduled]):
         if sequence.wants_states and reusable < len(sequence.tokens) - 1:
             return False
         is_scored = reusable < len(sequence.tokens) - 1
-        cached = min(self._cache.cached(sequence.tokens, sequence.salt, is_scored), reusable)
+        cached = min(self._cache.cached(sequence.keys, sequence.salt, is_scored), reusable)
         useful = min(cached + _WORTH_WAITING, len(sequence.tokens) - 1)
-        prefix = sequence.tokens[:useful]
+        prefix = sequence.keys[:useful]
+        if not sequence.images:  # text does not wait for another's images to be encoded
+            prefilling = [other for other in prefilling if not other.is_busy]
         return useful > cached and any(
-            other.salt == sequence.salt and other.tokens[:useful] == prefix for other in prefilling
+            other.salt == sequence.salt and other.keys[:useful] == prefix for other in prefilling
         )
 
     def _stop_waiting(self, sequence: Scheduled) -> None:

@@ -34,7 +34,7 @@ class Task(Sequence, ABC):
 
     def compare(self, cached: Neighbour, reused: int) -> None:
         self.explains_misses = False
-        cost, worst = cost_of_leaving(cached, self.prompt.tokens, reused), self.job.miss
+        cost, worst = cost_of_leaving(cached, self.keys, reused), self.job.miss
         if cost > (worst.cost if worst else 0):
             place = self.prompt.message_at and self.prompt.message_at(cached.shared)
             message, role = place or (None, None)

@@ -223,11 +223,14 @@ def open_catalog(
     found = find_named(models, aliases, loading)
     if loading.model_draft and not found:
         raise ModelError("--model-draft drafts for the first MODEL, but none is named.")
+    if loading.mmproj and not found:
+        raise ModelError("--mmproj is for the first MODEL, but none is named.")
     if loading.adapters and not found:
         raise ModelError("--lora adapts the first MODEL, but none is named.")
     if loading.model_draft and loading.speculation:  # once, so that no later load downloads it
         loading = replace(loading, model_draft=find(loading.model_draft))
     first, loading = loading, replace(loading, model_draft=None, adapters=())
+    loading = replace(loading, mmproj=None) if loading.mmproj else loading
     named = [Listed(*each, loading if number else first) for number, each in enumerate(found)]
     pool = Pool(loading, settings.most_loaded, settings.idle_seconds)
     try:

@@ -11,13 +11,14 @@ from sayso.cache.disk.entry import VERSION
 from sayso.cache.disk.folder import FULL, Folder
 from sayso.errors import ModelError
 from sayso.loading.settings import LoadSettings
+from sayso.loading.vision import VisionSource
 from sayso.models.graph import Graph
 from sayso.runtimes.processor import instruction_set
 from sayso.weights.checkpoint import Checkpoint
 
 _USUAL_BYTES = 10 << 30
 _BYTES_AT_ONCE = 1 << 20
-_PACKAGES_THAT_DESCRIBE = ("models", "weights")
+_PACKAGES_THAT_DESCRIBE = ("models", "weights", "images")
 
 
 def cache_folder(settings: LoadSettings) -> Folder | None:
@@ -35,7 +36,7 @@ def cache_folder(settings: LoadSettings) -> Folder | None:
     return folder
 
 
-def identity(checkpoint: Checkpoint, graph: Graph) -> bytes:
+def identity(checkpoint: Checkpoint, graph: Graph, vision: VisionSource | None) -> bytes:
     """Everything that decides the bits of a page or a state, beside the tokens and the salt.
 
     The fingerprint will not do. It only samples the weights, and a fine-tune may change few rows.
@@ -44,9 +45,11 @@ def identity(checkpoint: Checkpoint, graph: Graph) -> bytes:
     package = Path(__file__).parents[1]
     code = [path for name in _PACKAGES_THAT_DESCRIBE for path in (package / name).rglob("*.py")]
     code.append(Path(str(import_module("sayso._kernels").__file__)))
+    files = (*checkpoint.files, *(vision.checkpoint.files if vision else ()))
     facts = (
         VERSION,
-        [_digest(path) for path in checkpoint.files],
+        [_digest(path) for path in dict.fromkeys(files)],
+        vision and vision.facts,
         sorted(checkpoint.settings.items()) if checkpoint.format != "gguf" else (),
         graph.quantizes,
         graph.context_size,  # some rotary scalings follow it

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ def fingerprint(
     request_defaults: Mapping[str, Any],
 ) -> str:
     """Names, paths, threads and memory change no reply, so they are no part of it."""
+    vision = started.vision_source
     choices = (
         sorted(checkpoint.settings.items()),
         sorted(templates.items()),
@@ -39,12 +41,13 @@ def fingerprint(
         started.was_quantized,
         started.readout,
         started.gpu_layers,
+        *(vision.facts if vision else ()),
         *((adapter.digest, adapter.scale) for adapter in started.adapters),
     )
     digest = hashlib.sha256(repr(choices).encode())
     for path in _vocabulary_files(checkpoint, settings.tokenizer):
         digest.update(path.read_bytes() if path.is_file() else b"\0")
-    for sample in _samples(checkpoint):
+    for sample in chain(_samples(checkpoint), _samples(vision.checkpoint) if vision else ()):
         digest.update(sample)
     return f"sayso-{version('sayso')}-{started.kernels.split()[0]}-{digest.hexdigest()[:12]}"
 

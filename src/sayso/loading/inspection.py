@@ -14,10 +14,11 @@ from sayso.loading.plan import Plan
 from sayso.loading.recommended import recommended_sampling
 from sayso.loading.settings import LoadSettings
 from sayso.models.graph import NO_LIMIT
+from sayso.models.vision.encoder import VisionEncoder
 from sayso.prompts.chat import FormatSummary, summarize_format
 from sayso.text.gguf_vocabulary import read_templates
 from sayso.weights.checkpoint import Checkpoint
-from sayso.weights.locate import locate
+from sayso.weights.locate import find, locate
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,6 +33,7 @@ class Needs:
     least_memory: int | None = None  # for the whole process, with one full context
     most_memory: int | None = None  # once its cache is full
     shortage: str | None = None  # why it would not fit
+    sees_images: bool = False
     chat_template: str | None = None
     chat_format: FormatSummary | None = None
 
@@ -51,7 +53,7 @@ class Inspection:
 
 def inspect_model(model: str | PathLike[str], settings: LoadSettings) -> Inspection:
     """It plans the model just as serving does, so the two agree."""
-    name, checkpoint = locate(model)
+    name, checkpoint = locate(find(model, with_projector=settings.mmproj is None))
     card, tensors = read_card(checkpoint), checkpoint.tensors.values()
     with naming(name):
         recommended = recommended_sampling(checkpoint)
@@ -87,6 +89,7 @@ def _needs(checkpoint: Checkpoint, plan: Plan, settings: LoadSettings) -> Needs:
         least_memory=budget.least,
         most_memory=budget.most,
         shortage=budget.shortage(),
+        sees_images=isinstance(plan.vision, VisionEncoder),
         chat_template=templates.get("default"),
         chat_format=summarize_format(vocabulary, templates) if vocabulary else None,
     )

@@ -26,6 +26,7 @@ from sayso.loading.profile import Profile, TextProfile, text_profile
 from sayso.loading.recommended import recommended_sampling
 from sayso.loading.settings import DEFAULT_MODEL, LoadSettings
 from sayso.models.graph import NO_LIMIT
+from sayso.models.vision.encoder import VisionEncoder
 from sayso.prompts.chat import ChatPrompts
 from sayso.prompts.raw import RawPrompts
 from sayso.runtimes.machine import memory_in_use
@@ -63,7 +64,8 @@ class Prepared:
         if vocabulary := plan.vocabulary:
             templates = self.settings.own_templates() or vocabulary.conventions.templates
             raw, defaults = RawPrompts(vocabulary, size), self.settings.chat_defaults()
-            text = text_profile(vocabulary, ChatPrompts(vocabulary, raw, templates, defaults))
+            chat = ChatPrompts(vocabulary, raw, templates, defaults, plan.vision)
+            text = text_profile(vocabulary, chat)
         return Profile(
             context_size=size, purpose=plan.readout.purpose, width=plan.readout.width, text=text
         )
@@ -79,9 +81,10 @@ def find_named(
     settings.own_templates()
     instruction_set()
     cache_folder(settings)
+    located = [find(model, with_projector=settings.mmproj is None) for model in models]
     found = [
         Found(tuple(given or each.names), each.path)
-        for each, given in zip_longest(map(find, models), aliases)
+        for each, given in zip_longest(located, aliases)
     ]
     for name, count in Counter(name for each in found for name in set(each.names)).items():
         if count > 1:
@@ -163,9 +166,11 @@ def _start(
             settings.speculation,
             settings.parallel,
             started.drafter,
+            plan.vision if isinstance(plan.vision, VisionEncoder) else None,
         ),
         vocabulary=vocabulary,
         templates=templates,
+        vision=plan.vision,
         chat_defaults=settings.chat_defaults(),
         recommended_sampling=recommended,
         request_defaults=defaults,
@@ -200,4 +205,7 @@ def _summary(card: Card, started: Started, cache_bytes: int) -> str:
     cache = f"up to {in_words(cache_bytes)} of cache"
     drafts = f"; drafts from {started.draft_name}" if started.drafter else ""
     lora = "".join(f"; adapter {adapter.name}" for adapter in started.adapters)
-    return f"{weights}; {started.reason}; {started.kernels}; {context}; {cache}{drafts}{lora}"
+    vision = started.vision_source
+    images = f"; sees images with {vision.checkpoint.files[0].name}" if vision else ""
+    extras = drafts + lora + images
+    return f"{weights}; {started.reason}; {started.kernels}; {context}; {cache}{extras}"

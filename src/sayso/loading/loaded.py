@@ -14,6 +14,7 @@ from sayso.loading.adapters import Scales, check_scales
 from sayso.loading.card import Card
 from sayso.loading.profile import Profile, text_profile
 from sayso.models.readout import Readout
+from sayso.models.vision.encoder import NoVision, VisionEncoder
 from sayso.prompts.chat import ChatPrompts
 from sayso.prompts.conversation import ChatDefaults
 from sayso.prompts.markers import Markers, find_markers
@@ -41,6 +42,7 @@ class LoadedModel:
         engine: Engine,
         vocabulary: Vocabulary,
         templates: Mapping[str, str],
+        vision: VisionEncoder | NoVision,
         chat_defaults: ChatDefaults,
         recommended_sampling: Mapping[str, Any],
         request_defaults: Mapping[str, Any],
@@ -63,7 +65,7 @@ class LoadedModel:
         self.request_defaults = request_defaults  # for the fields that a request leaves out
         self.readout = readout
         self.raw = RawPrompts(vocabulary, self.traits.context_size)
-        self.chat = ChatPrompts(vocabulary, self.raw, templates, chat_defaults)
+        self.chat = ChatPrompts(vocabulary, self.raw, templates, chat_defaults, vision)
         self.heals_by_default = heals_by_default
         self.cutting_step = None if cuts_in_steps else 1
         self._was_quantized = was_quantized

@@ -16,7 +16,7 @@ def check_metadata(checkpoint: Checkpoint) -> None:
     if checkpoint.format != "gguf":
         return
     if (kind := checkpoint.settings.get("general.type")) in ("adapter", "imatrix", "mmproj"):
-        how = ", with --lora" * (kind == "adapter")
+        how = {"adapter": ", with --lora", "mmproj": ", with --mmproj"}.get(kind, "")
         raise UnsupportedModel(f"general.type is {kind!r}: the file goes beside a model{how}.")
     known = (*_DESCRIPTIVE, f"{checkpoint.architecture}.")
     foreign = sorted(key for key in checkpoint.settings if not key.startswith(known))

@@ -9,9 +9,11 @@ from sayso.loading.plan import Plan, Progress, Started
 from sayso.loading.readouts import read_readout
 from sayso.loading.rerankers import refuse_adapted_head
 from sayso.loading.settings import LoadSettings
+from sayso.loading.vision import VisionSource, find_vision, plan_vision, vision_bytes
 from sayso.loading.vocabularies import read_vocabulary
 from sayso.models.graph import Graph
 from sayso.models.registry import describe
+from sayso.models.vision.encoder import VisionEncoder
 from sayso.runtimes import native
 from sayso.runtimes.machine import default_threads
 from sayso.runtimes.processor import instruction_set, shared_processor
@@ -40,6 +42,8 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
     processor = processor_for(settings)
     graph = Graph(Program(processor), quantizes(checkpoint, settings), settings.context_for)
     adapters = open_adapters(settings.adapters, settings.quantize == "q8_0")
+    found = find_vision(checkpoint, settings)
+    graph.takes_images = isinstance(found, VisionSource)
     describe(checkpoint, graph, adapters)
     vocabulary = read_vocabulary(checkpoint, settings.tokenizer)
     readout = read_readout(checkpoint, settings, vocabulary, graph.width, graph.generates)
@@ -47,13 +51,18 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
         check_architecture(adapter, checkpoint)
         if readout.purpose == "rerank":
             refuse_adapted_head(adapter)
+    vision = plan_vision(found, graph, vocabulary, processor, settings)
+    has_checkpoints = native.cache_layout(graph).checkpoint_blocks
+    boundaries = vocabulary.message_ends() if has_checkpoints else frozenset()
+    vision_source = None
+    if isinstance(vision, VisionEncoder) and isinstance(found, VisionSource):
+        # The next question about an image goes on from its end.
+        vision_source, boundaries = found, boundaries | {vocabulary.added[vision.closing]}
 
     def start(cache_bytes: int, progress: Progress) -> Started:
         folder = cache_folder(settings) if graph.causal else None
-        disk = (folder, identity(checkpoint, graph)) if folder else None
+        disk = (folder, identity(checkpoint, graph, vision_source)) if folder else None
         read_matrices(graph, progress)
-        has_checkpoints = native.cache_layout(graph).checkpoint_blocks
-        boundaries = vocabulary.message_ends() if has_checkpoints else ()
         return Started(
             runtime=native.NativeRuntime(graph, cache_bytes, boundaries, disk=disk),
             vocabulary=vocabulary,
@@ -61,6 +70,7 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
             kernels=f"{isa} kernels on {threads} threads",
             reason="native runtime, as it is the faster one on a CPU",
             readout=readout,
+            vision_source=vision_source,
             was_quantized=graph.quantizes,
             adapters=tuple(
                 Applied(number, source.scale, source.name, adapters[number].digest())
@@ -74,13 +84,14 @@ def plan_native(checkpoint: Checkpoint, settings: LoadSettings) -> Plan:
         trained_context=graph.trained_context,
         readout=readout,
         vocabulary=vocabulary,
-        footprint=_footprint(graph),
+        footprint=_footprint(graph, vision_bytes(vision)),
+        vision=vision,
         start=start,
         graph=graph,
     )
 
 
-def _footprint(graph: Graph) -> Footprint:
+def _footprint(graph: Graph, for_images: int) -> Footprint:
     layout, rows = native.cache_layout(graph), native.max_rows(graph)
 
     def cache_for(length: int) -> int:
@@ -93,7 +104,7 @@ def _footprint(graph: Graph) -> Footprint:
     for_a_step = cache_for(rows) + native.MAX_SEQUENCES * layout.block_bytes
     return Footprint(
         weights=graph.program.weight_bytes,
-        scratch=native.scratch_bytes(graph),
+        scratch=native.scratch_bytes(graph) + for_images,
         context_size=graph.context_size,
         cache_for=cache_for,
         usual_cache=usual if graph.causal else for_a_step,

@@ -14,6 +14,7 @@ class TextProfile:
     template: str | None = None
     spellings: Mapping[str, str] = field(default_factory=dict)  # of the named tokens
     reasons: bool = False
+    sees: bool = False
     fills_gaps: bool = False
 
 
@@ -33,5 +34,6 @@ def text_profile(vocabulary: Vocabulary, chat: ChatPrompts) -> TextProfile:
         template=chat.source,
         spellings=vocabulary.named_spellings,
         reasons=chat.reasons,
+        sees=chat.sees,
         fills_gaps=bool(infill_marks(vocabulary)),
     )

@@ -59,4 +59,8 @@ def _on_libllama(checkpoint: Checkpoint, settings: LoadSettings, reason: str) ->
         raise ModelError(
             f"Adapters need sayso's own kernels, but the model would run on libllama. {reason}"
         )
+    if settings.mmproj:
+        raise ModelError(
+            f"Images need sayso's own kernels, but the model would run on libllama. {reason}"
+        )
     return plan_libllama(checkpoint, settings, reason)

@@ -23,6 +23,7 @@ SamplingChoice = Literal["standard", "model"]
 
 # A full context of a 128k model would take more memory than most machines have to spare.
 _LARGEST_DEFAULT_CONTEXT = 32768
+_LARGEST_IMAGE = 16384  # tokens
 _CHATML = (
     "{% for message in messages %}"
     "{{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}"
@@ -51,6 +52,8 @@ class LoadSettings:
     token_healing: bool = False
     speculation: bool = True
     model_draft: str | Found | None = None  # a name, as for the model
+    mmproj: Path | Literal[False] | None = None  # None: the model's own, if it has one
+    image_max_tokens: int | None = None  # for one image
     adapters: tuple[AdapterSource, ...] = ()
     applies_adapters: bool = True  # to a request that chooses none
     smartcontext: bool = False
@@ -66,6 +69,8 @@ class LoadSettings:
             raise ModelError(f"runtime is {self.runtime!r}; it must be auto, native or llamacpp.")
         if self.threads is not None and not 1 <= self.threads <= 1024:
             raise ModelError(f"The number of threads is {self.threads}; it must be 1 to 1024.")
+        if (tokens := self.image_max_tokens) is not None and not 1 <= tokens <= _LARGEST_IMAGE:
+            raise ModelError(f"image_max_tokens is {tokens}; it must be 1 to {_LARGEST_IMAGE}.")
         if self.parallel is not None and self.parallel < 1:
             raise ModelError(f"parallel is {self.parallel}; it must be 1 or more.")
         if self.cache_dir_size is not None and self.cache_dir is None:

@@ -42,7 +42,7 @@ def gemma3(model: Module) -> None:
     usual = width // attention.heads if len(blocks) == _LAYERS_OF_27B else size
     scale = settings.number("query_pre_attn_scalar", None, usual) ** -0.5
     far, near = read_rotary(model, size, "full_attention", 1e6), read_window_rotary(settings, size)
-    attention = replace(attention, scale=scale, norm=norm)
+    attention = replace(attention, scale=scale, norm=norm, bidirectional_in_images=True)
 
     hidden = embed(model, width, scale=width**0.5)
     for block, window in zip(blocks, _windows(settings, len(blocks)), strict=True):

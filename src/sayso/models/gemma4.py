@@ -100,6 +100,9 @@ def _each_attention(model: Module, blocks: list[Module], usual: Attention) -> li
     by_rule = [window * bool((number + 1) % 6) for number in range(count)]
     windows = settings.each_layer(kinds, by_rule, gguf="attention.sliding_window_pattern")
     windows[-1] = 0  # whatever the config says, as in transformers
+    # GGUF does not say. Of the published models, it is those with no embedding for each layer.
+    in_gguf = settings.is_gguf and "per_layer_token_embd.weight" not in model
+    is_bidirectional = in_gguf or settings.get("use_bidirectional_attention") == "vision"
     keeping = count - settings.size("num_kv_shared_layers", "attention.shared_kv_layers")
     for block in blocks[max(keeping, 0) :]:
         model.weights.ignore(rf"^{block.prefix}attn_[kv]")  # published, but never used
@@ -117,6 +120,7 @@ def _each_attention(model: Module, blocks: list[Module], usual: Attention) -> li
             if window
             else read_rotary(model, size, "full_attention", 1e6),
             keys_are_values=bool(keys_are_values) and not window,
+            bidirectional_in_images=is_bidirectional and window > 0,
         )
 
     by_window = {window: first_with(window) for window in set(windows)}

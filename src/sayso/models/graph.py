@@ -44,6 +44,9 @@ class Graph:
         self.program = program
         self.quantizes = quantizes
         self.generates = False  # whether it ends in logits
+        self.takes_images = False  # if so, it is set before the model is described
+        self.needs_whole_tiles = False  # an image's rows attend to those after them too
+        self.largest_tile = 0  # in rows, once the vision encoder is known
         self.latest_keys: dict[int, int] = {}  # by window, for layers that keep none of their own
         self.describe_head: Callable[[Graph], None] | None = None  # if the file has one for MTP
         self._choose_context = choose_context

@@ -6,6 +6,7 @@ Those with experts also have one that every token goes through, under a gate of 
 from dataclasses import replace
 
 from sayso._kernels import Activation
+from sayso.errors import ModelError
 from sayso.models.graph import Buffer, add_to
 from sayso.models.layers.delta_net import DeltaNet
 from sayso.models.layers.embedding import embed, unembed
@@ -44,8 +45,8 @@ def qwen3_5(model: Module, reordered_in_gguf: bool = True) -> None:
     model.weights.ignore(r"^(model\.)?visual\.")
     blocks, width, context, plain_norm, attention, mlp = read_shape(model, _NAMES)
     settings.require("attn_output_gate", None, True)
-    settings.get(None, "rope.dimension_sections")  # for text, all three positions are the same
     rotary = read_partial_rotary(model, attention.head_size, 0.25)
+    rotary = replace(rotary, axes=_axes(settings, len(rotary.frequencies)))
     model.graph.set_context(context, rotary.switches_at)
     norm = replace(plain_norm, offset=0 if settings.is_gguf else 1)  # the converter has added it
     attention = replace(attention, rotary=rotary, norm=norm, gated=True)
@@ -72,6 +73,16 @@ def qwen3_5(model: Module, reordered_in_gguf: bool = True) -> None:
 
 def qwen3_next(model: Module) -> None:
     qwen3_5(model, reordered_in_gguf=False)
+
+
+def _axes(settings: Settings, frequencies: int) -> tuple[int, ...]:
+    """Time, lines and columns take the frequencies in turn. For text, all three are the same."""
+    usual = settings.get("rope_scaling.mrope_section", default=[11, 11, 10])
+    sections = settings.get("rope_parameters.mrope_section", "rope.dimension_sections", usual)
+    match sections:
+        case [int(), int(), int(), *_]:
+            return tuple(n % 3 * (n // 3 < sections[n % 3]) for n in range(frequencies))
+    raise ModelError(f"The rotation's sections are {sections!r}; they must be three numbers.")
 
 
 def _read_delta_net(

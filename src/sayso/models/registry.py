@@ -24,6 +24,7 @@ from sayso.models.rwkv4 import rwkv4
 from sayso.models.rwkv7 import rwkv7
 from sayso.models.settings import Settings
 from sayso.models.smollm3 import smollm3
+from sayso.models.smolvlm import smolvlm
 from sayso.models.weights import Weights
 from sayso.weights.checkpoint import Checkpoint
 from sayso.weights.fp8 import widen_fp8
@@ -48,6 +49,7 @@ _FAMILIES: dict[Callable[[Module], None], str] = {
     granite_hybrid: "granitemoehybrid granitehybrid",
     nemotron_h: "nemotron_h nemotron_h_moe",
     smollm3: "smollm3",
+    smolvlm: "idefics3 smolvlm",
     phi3: "phi3",
     gpt2: "gpt2",
     bert: "bert",

@@ -11,7 +11,8 @@ from sayso.errors import ModelError, UnsupportedModel
 from sayso.weights.tensor import FLOAT_TYPES, Bytes, Indices, Tensor
 
 _WRAPPERS = re.compile(
-    r"^(language_model\.)?(model\.|transformer\.|bert\.|roberta\.|backbone\.)?(language_model\.)?"
+    r"^(language_model\.)?"
+    r"(model\.|transformer\.|bert\.|roberta\.|backbone\.)?(language_model\.|text_model\.)?"
 )
 _NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
 

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 from sayso.engine.request import Notice, Prompt, Request, Sections
 from sayso.errors import RequestError
+from sayso.models.vision.encoder import NoVision, VisionEncoder
 from sayso.prompts.conversation import ChatDefaults, Conversation, Messages, Tool
 from sayso.prompts.fitting import Fit
 from sayso.prompts.formats.description import Start
 from sayso.prompts.formats.offer import offer
 from sayso.prompts.formats.reply_grammar import ReplyGrammar
 from sayso.prompts.formats.reply_reader import ReplyReader
+from sayso.prompts.images import ImagePrompts
 from sayso.prompts.places import Places
 from sayso.prompts.probed import ProbedTemplate, Variant
 from sayso.prompts.raw import RawPrompts
@@ -83,12 +85,15 @@ class ChatPrompts:
         raw: RawPrompts,
         sources: Mapping[str, str],
         defaults: ChatDefaults | None = None,
+        vision: VisionEncoder | NoVision | None = None,
     ) -> None:
+        self.images = ImagePrompts(vocabulary, vision or NoVision())
+        self.sees = isinstance(vision, VisionEncoder)
         self._vocabulary = vocabulary
         self._raw = raw
         self._defaults = defaults or ChatDefaults()
         self._templates = {
-            name: ProbedTemplate(source, vocabulary)
+            name: ProbedTemplate(source, vocabulary, self.images.placeholder)
             for name, source in sources.items()
             if name in ("default", "tool_use")
         }
@@ -103,11 +108,16 @@ class ChatPrompts:
         return bool(switched_on) or not template.variant({}).format.thought.is_guess
 
     def text(self, conversation: Conversation) -> str:
-        return self._vocabulary.unshield(self._render(*self._settle(conversation))[0])
+        conversation, variant, settings = self._settle(conversation)
+        text = self._render(conversation, variant, settings)[0]
+        return self._vocabulary.unshield(self.images.with_placeholders(text))
 
     def tokens(self, conversation: Conversation, wrap: bool = False) -> list[int]:
-        text, _ = self._render(*self._settle(conversation))
-        return self._with_prefix(self._vocabulary.encode(text, wrap=wrap))
+        conversation, variant, settings = self._settle(conversation)
+        text = self._render(conversation, variant, settings)[0]
+        shown = self.images.laid_out(text, conversation.images)
+        prompt = Prompt(tokens=tuple(self._with_prefix(self._vocabulary.encode(shown, wrap=wrap))))
+        return list(self.images.placed(prompt, text, conversation.images, "messages").tokens)
 
     def build(
         self,
@@ -122,11 +132,13 @@ class ChatPrompts:
             shown = text
             if messages is not conversation.messages:
                 shown, _ = self._render(replace(conversation, messages=messages), variant, settings)
+            numbered, shown = shown, self.images.laid_out(shown, conversation.images)
             tokens = self._raw.encode(shown, wrap=wrap, param="messages", will_cut=bool(fit))
             if conversation.continue_final_message:
                 prompt = self._raw.finish(self._with_prefix(tokens), shown, heal)
             else:
                 prompt = Prompt(tokens=tuple(self._with_prefix(tokens)))
+            prompt = self.images.placed(prompt, numbered, conversation.images, "messages")
             places = Places(self._vocabulary, prompt.tokens, conversation.messages, messages)
             return replace(prompt, message_at=places.message_at)
 
@@ -161,6 +173,14 @@ class ChatPrompts:
             warnings=(*settings.warnings, *notices),
         )
 
+    def _with_images_taken(self, conversation: Conversation) -> Conversation:
+        given = conversation.messages
+        texts, images = self.images.take([each.get("content") or "" for each in given], "messages")
+        if not images:
+            return conversation
+        messages = [{**each, "content": text} for each, text in zip(given, texts, strict=True)]
+        return replace(conversation, messages=messages, images=images)
+
     def _settle(self, conversation: Conversation) -> tuple[Conversation, Variant, Settings]:
         name = "tool_use" if conversation.tools and "tool_use" in self._templates else "default"
         if name not in self._templates:
@@ -170,7 +190,7 @@ class ChatPrompts:
                 "messages",
                 code="no_chat_template",
             )
-        template = self._templates[name]
+        template, conversation = self._templates[name], self._with_images_taken(conversation)
         settings = template.reasoning.settle(conversation, self._defaults)
         settings = settings._replace(variables=self._shield(settings.variables))
         if conversation.reasoning.enabled and not self.reasons:

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sayso.images.image import Image
 from sayso.sampling.grammar import Grammar
 
 # In the shape that transformers gives to templates: `role` (system, developer, user, assistant or
 # tool) and `content`, and maybe `name`, `reasoning_content`, `tool_calls` and `tool_call_id`.
+# Images lie within `content`, as `images.inline` writes them.
 Message = Mapping[str, Any]
 Messages = Sequence[Message]
 
@@ -54,6 +56,7 @@ class Reasoning:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Conversation:
     messages: Messages
+    images: Sequence[Image] = ()  # once they have been taken out of the messages
     tools: Sequence[Tool] = ()  # all that the model is shown
     callable: Sequence[Tool] = ()  # those that this reply may call
     must_call: bool = False

@@ -45,16 +45,24 @@ class Fit:
         count = self._excess(prompt.length, first + len(tokens) - end)
         if count == 0 or first + count >= end:
             return prompt
+        low, high = (end - count, end) if self.drops_newest else (first, first + count)
+        for placed in prompt.images:  # one goes whole, or stays whole
+            if placed.start < high and placed.end > low:
+                low, high = min(low, placed.start), max(high, placed.end)
+        count, rest = high - low, tokens[:low] + tokens[high:]
+        images = [placed for placed in prompt.images if placed.end <= low]
+        images += [placed.moved(-count) for placed in prompt.images if placed.start >= high]
+        lost = len(prompt.images) - len(images)
         if self.drops_newest:
-            rest, what = tokens[: end - count] + tokens[end:], f"the last {count} tokens"
+            what = f"the last {count} tokens"
             prompt = replace(prompt, healed="", warnings=())  # both were about the end
         else:
-            rest = tokens[:first] + tokens[first + count :]
             what = f"the oldest {count} tokens" + f" after the first {first}" * bool(self.kept)
             what += f" of the {self.subject}" * bool(self.subject)
             if uncut := prompt.message_at:
-                prompt = replace(prompt, message_at=lambda at: uncut(at + count * (at >= first)))
-        return self._reported(replace(prompt, tokens=rest), count, what)
+                prompt = replace(prompt, message_at=lambda at: uncut(at + count * (at >= low)))
+        what += f", with {lost} image{'s' * (lost > 1)}" * bool(lost)
+        return self._reported(replace(prompt, tokens=rest, images=tuple(images)), count, what)
 
     def drop_turns(self, messages: Messages, prompt_of: Callable[[Messages], Prompt]) -> Prompt:
         whole = prompt_of(messages)

@@ -20,9 +20,13 @@ class Variant:
     """A template under one set of variables, which can change its markers."""
 
     def __init__(
-        self, template: ChatTemplate, variables: Mapping[str, Any], vocabulary: Vocabulary
+        self,
+        template: ChatTemplate,
+        variables: Mapping[str, Any],
+        vocabulary: Vocabulary,
+        placeholder: str,
     ) -> None:
-        renderer = Renderer(template, variables, vocabulary)
+        renderer = Renderer(template, variables, vocabulary, placeholder)
         self.render = renderer.render
         self.format = format = renderer.format
         texts = "\n".join([*format.texts_around_content(), *format.calls.texts()])
@@ -43,11 +47,11 @@ class Variant:
 
 
 class ProbedTemplate:
-    def __init__(self, source: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, source: str, vocabulary: Vocabulary, placeholder: str = "") -> None:
         self._template = template = ChatTemplate(source, vocabulary.named_spellings)
         self.reasoning = ReasoningControls(Prober(template, {}))
         self._variant = lru_cache(_REMEMBERED_VARIANTS)(
-            lambda variables: Variant(template, json.loads(variables), vocabulary)
+            lambda variables: Variant(template, json.loads(variables), vocabulary, placeholder)
         )
         self.variant({})  # checked at load
 

@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from sayso.engine.request import Notice
 from sayso.errors import RequestError
+from sayso.images.inline import MARK
 from sayso.prompts import past_calls
 from sayso.prompts.conversation import Message, Messages, past_call
 from sayso.prompts.formats.derive import derive
 from sayso.prompts.formats.probes import Prober
 from sayso.prompts.formats.writing import write_calls
+from sayso.prompts.images import in_parts, without_placeholders
 from sayso.prompts.roles import fit_roles, probe_roles
 from sayso.prompts.template import ChatTemplate
 from sayso.text.vocabulary import Vocabulary
@@ -31,9 +34,14 @@ _GENERIC = Notice(
 
 class Renderer:
     def __init__(
-        self, template: ChatTemplate, variables: Mapping[str, Any], vocabulary: Vocabulary
+        self,
+        template: ChatTemplate,
+        variables: Mapping[str, Any],
+        vocabulary: Vocabulary,
+        placeholder: str,
     ) -> None:
-        """Variables can change a template's format."""
+        """Variables can change a template's format. `placeholder` is what it writes for images."""
+        self._placeholder = placeholder
         self._template = template
         prober = Prober(template, variables)
         self.format, self._writes_calls, self._keeps_preambles = derive(prober, vocabulary)
@@ -71,11 +79,20 @@ class Renderer:
         preambles = past_calls.Preambles(self.format)
         if not self._keeps_preambles:
             messages = list(map(preambles.take, messages))
-        shaped = list(map(self._shape.apply, messages))
         no_tools: list[Message] | None = None if self._no_tools is None else []
-        text = self._template.render(shaped, {**variables, "tools": tools or no_tools})
+        text = self._fill(messages, {**variables, "tools": tools or no_tools})
         notice = Notice("roles_fitted", f"To suit the chat template, {'; '.join(changes)}.")
         return preambles.put_back(text), [notice] * bool(changes)
+
+    def _fill(self, messages: Messages, variables: Mapping[str, Any]) -> str:
+        """Through a template that knows no images, they pass as text."""
+        if self._placeholder and any(MARK in message["content"] for message in messages):
+            with suppress(RequestError):
+                shaped = [self._shape.apply(in_parts(message)) for message in messages]
+                text = self._template.render(shaped, variables)
+                if shown := without_placeholders(text, self._placeholder):
+                    return shown
+        return self._template.render(list(map(self._shape.apply, messages)), variables)
 
     def _describing(self, messages: Messages, tools: Sequence[Message]) -> Messages:
         if not tools:

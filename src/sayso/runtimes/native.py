@@ -25,8 +25,9 @@ def cache_layout(graph: Graph) -> Layout:
 
 
 def max_rows(graph: Graph) -> int:
-    """An encoder computes a whole text in one step."""
-    return _MAX_ROWS if graph.causal else max(_MAX_ROWS, graph.context_size)
+    """An encoder computes a whole text in one step, and some models a whole tile of an image."""
+    tile = graph.largest_tile + _MAX_LOGITS if graph.needs_whole_tiles else 0  # beside decoding
+    return max(_MAX_ROWS, tile if graph.causal else graph.context_size)
 
 
 def scratch_bytes(graph: Graph, max_logits: int = _MAX_LOGITS) -> int:
@@ -61,6 +62,7 @@ class NativeRuntime:
             max_sequences=MAX_SEQUENCES,
             exact=True,
             max_drafts=MAX_DRAFTS if self.has_state else _MAX_LOGITS,
+            needs_whole_tiles=graph.needs_whole_tiles,
             generates=graph.generates,
             causal=graph.causal,
             cost_doubles_at=1500 if layout.page_blocks or layout.window_blocks else math.inf,
@@ -89,13 +91,19 @@ class NativeRuntime:
             sequence, tokens, count, wants_states, drafts, adapters, last_states, inputs = feed[:8]
             if inputs is not None:
                 self._states[rows : rows + len(tokens)] = inputs
+            keys, placed, coordinates = tokens, list[int](), list[int]()
+            if feed.images:
+                keys, placed, pieces, coordinates = feed.images
+                if placed:
+                    self._states[rows + np.array(placed)] = np.concatenate(pieces)
             rows += len(tokens)
             start = sequence.length
-            checkpoints = self.cache.extend(sequence, tokens, drafts)
+            checkpoints = self.cache.extend(sequence, keys, drafts)
             blocks = sequence.blocks
             where = blocks.pages, blocks.window, blocks.window_start, blocks.state
             given = tokens, start, count, wants_states, drafts, *where, checkpoints, last_states
-            batch.append(ProgramFeed(*given, adapters, feed.second_segment, feed.first_only))
+            rest = adapters, feed.second_segment, feed.first_only, placed, coordinates
+            batch.append(ProgramFeed(*given, *rest))
             count = 1 if feed.first_only else count
             if drafts and self.has_state:
                 self._drafts[sequence] = number, sequence.length - drafts

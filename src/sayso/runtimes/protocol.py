@@ -27,6 +27,7 @@ class Traits:
     cheapest_row: float = 0.05  # the least that a drafted row adds to a step, as a share of it
     largest_guessing_batch: int = LARGEST_GUESSING_BATCH
     prefill_seconds: float = 0.12  # of prefill in one step, while others are decoding
+    needs_whole_tiles: bool = False  # the rows of an image's tile must be computed in one step
     generates: bool = True  # if not, it gives states but no logits
     causal: bool = True  # if not, a sequence must be computed in one step
     cost_doubles_at: float = 1500  # the position at which a row costs twice what the first does
@@ -41,6 +42,15 @@ class Cached(Protocol):
 
 
 Entry = TypeVar("Entry", bound=Cached)
+
+
+class ImageFeed(NamedTuple):
+    """What a feed has besides its tokens, if its sequence has images."""
+
+    keys: list[int]  # by which the cache knows each row
+    given: list[int]  # the offsets of the images' rows
+    rows: Sequence[Rows]  # their values, in pieces
+    coordinates: list[int]  # three for each row, if the model counts in them
 
 
 class Feed(NamedTuple, Generic[Entry]):
@@ -58,6 +68,7 @@ class Feed(NamedTuple, Generic[Entry]):
     # These two are for an encoder's text.
     second_segment: int = 0  # the position at which a pair's second text begins, if it is marked
     first_only: bool = False  # it is enough to return the first of the outputs
+    images: ImageFeed | None = None
 
 
 class Cache(Protocol[Entry]):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from sayso.weights.gguf_names import gguf_models
+from sayso.weights.gguf_names import gguf_models, projector_folders, projector_for
 from sayso.weights.locate import Found
 from sayso.weights.ollama_store import is_ollama_store, stored_models
 
@@ -28,6 +28,14 @@ def weight_files(model: Path) -> list[Path]:
         names = next((parts for parts in groups if model.name in parts), [model.name])
         files = [model.with_name(name) for name in names]
     return [file for file in files if file.is_file()]
+
+
+def projector_beside(model: Path) -> Path | None:
+    model = model.absolute()
+    files = [
+        str(file) for folder in projector_folders(model) for file in Path(folder).glob("*.gguf")
+    ]
+    return Path(found) if (found := projector_for(str(model), files)) else None
 
 
 def _below(folder: Path, place: tuple[str, ...]) -> Iterator[Found]:

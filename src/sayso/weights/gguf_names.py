@@ -1,7 +1,8 @@
 """What the names of GGUF files tell: which hold a model, which belong together, and their type."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
 
 from sayso.weights.gguf import PART_NAME
 
@@ -11,6 +12,8 @@ _QUANTIZATION = re.compile(
 )
 # Projectors for images, and the heads and small models that only draft.
 _SIDE_FILE = re.compile(r"mmproj|(^|/)(mtp|eagle3|dflash|dspark)[-_./]", re.IGNORECASE)
+
+_PROJECTOR_TYPES = ("F16", "BF16", "Q8_0", "F32")  # the best first
 
 
 def gguf_models(files: Iterable[str]) -> dict[str, list[str]]:
@@ -26,6 +29,32 @@ def gguf_models(files: Iterable[str]) -> dict[str, list[str]]:
 def quantization_in(name: str) -> re.Match[str] | None:
     """It has the groups `bits` and `variant`."""
     return next(reversed(list(_QUANTIZATION.finditer(name))), None)
+
+
+def projector_folders(model: PurePath) -> list[PurePath]:
+    """A model in parts often has a folder for its quantization, and its projector above that."""
+    return list(model.parents[: 1 + bool(quantization_in(model.parent.name))])
+
+
+def projector_for(model: str, files: Sequence[str]) -> str | None:
+    """One that is named after the model, or after none. Any will do for a folder's only model."""
+    folders = projector_folders(PurePath(model))
+    near = [name for name in files if PurePath(name).parent in folders]
+    projectors = [name for name in near if re.search(r"mmproj[^/]*\.gguf\Z", name, re.IGNORECASE)]
+    named = [name for name in projectors if _base_name(model).startswith(_base_name(name))]
+    is_alone = len({_base_name(stem) for stem in gguf_models(near)}) <= 1
+
+    def rank(name: str) -> tuple[int, int, str]:
+        type = found[0].upper() if (found := quantization_in(PurePath(name).name)) else ""
+        return -len(_base_name(name)), (*_PROJECTOR_TYPES, type).index(type), name
+
+    return min(named or (projectors if is_alone else ()), key=rank, default=None)
+
+
+def _base_name(file: str) -> str:
+    """What the files of one model have in common."""
+    name = _QUANTIZATION.sub("", PurePath(file).name).lower()
+    return re.sub(r"mmproj|model|gguf|[^a-z0-9]", "", name)
 
 
 def _is_side_file(name: str) -> bool:

@@ -13,7 +13,7 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from sayso.errors import ModelError
 from sayso.weights.gguf import PART_NAME
-from sayso.weights.gguf_names import gguf_models, quantization_in
+from sayso.weights.gguf_names import gguf_models, projector_for, quantization_in
 from sayso.weights.locate import Found, HubId
 
 _log = logging.getLogger("sayso")
@@ -22,6 +22,7 @@ _FOLDER_FILES = re.compile(
     r"model[^/]*\.safetensors(\.index\.json)?|(generation_|tokenizer_|sentence_bert_)?config\.json"
     r"|tokenizer\.json|special_tokens_map\.json|modules\.json|config_sentence_transformers\.json"
     r"|\d+_(Pooling|Dense|LogitScore)/config\.json|\d+_Dense/model\.safetensors"
+    r"|(pre)?processor_config\.json"
     r"|chat_template\.jinja|additional_chat_templates/[^/]*\.jinja"
 )
 # llama.cpp's choice, where a repository has several GGUF files and none is named.
@@ -38,6 +39,7 @@ def fetch(
     quantization: str | None,
     revision: str | None = None,
     progress: Progress | None = None,
+    with_projector: bool = False,
 ) -> Path:
     """The local folder of a safetensors model, or the first file of a GGUF one.
 
@@ -46,9 +48,10 @@ def fetch(
     try:
         # Unlike the call that lists files, this one fails at once when there is no network.
         latest = HfApi().model_info(repository, revision=revision, timeout=30)
-        files = _choose(
-            repository, [file.rfilename for file in latest.siblings or []], quantization
-        )
+        offered = [file.rfilename for file in latest.siblings or []]
+        files = _choose(repository, offered, quantization)
+        if with_projector and files[0].endswith(".gguf"):
+            files += filter(None, [projector_for(files[0], offered)])
         # The client would show a progress bar even with nothing to download.
         folder = _cached_snapshot(repository, revision)
         if not folder or folder.name != latest.sha or not all((folder / f).exists() for f in files):

@@ -48,7 +48,7 @@ def without_host(name: str) -> str:
     return _HOST.sub("", name)
 
 
-def find(model: str | PathLike[str] | Found) -> Found:
+def find(model: str | PathLike[str] | Found, with_projector: bool = False) -> Found:
     """`model` is a GGUF file, a folder, or a hub id, which is downloaded."""
     if isinstance(model, Found):
         return model
@@ -62,7 +62,7 @@ def find(model: str | PathLike[str] | Found) -> Found:
     # The hub's client takes longer to import than a small local model takes to load.
     from sayso.weights.hub import fetch
 
-    return Found((str(hub_id),), fetch(*hub_id))
+    return Found((str(hub_id),), fetch(*hub_id, with_projector=with_projector))
 
 
 def locate(model: str | PathLike[str] | Found) -> Located:

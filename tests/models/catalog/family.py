@@ -19,6 +19,8 @@ class Family:
     gains: dict = field(default_factory=dict)
     # Attributes of llama.cpp's converter, which stand for its flags or for its older releases.
     converter: dict = field(default_factory=dict)
+    # Tokens that follow the usual vocabulary. For some, the converter drops rows that have none.
+    controls: tuple = ()
     # Whether the converter reads config.json itself, and not as transformers fills it in.
     raw_config: bool = False
     # The converter drops a setting of some, so that their GGUF files are other models.

@@ -99,8 +99,8 @@ class Prefilling(TemplateFields):
 
 class ConversationFields(Fields):
     messages: Annotated[list[Message], Field(min_length=1, max_length=limits.MESSAGES)]
-    """The conversation, whose roles are fitted to the template. Text only: images, audio and files
-    are refused. A control token's spelling stays plain text."""
+    """The conversation, whose roles are fitted to the template. It may have images, but no
+    audio or files. A control token's spelling stays plain text."""
     calling: Flat[ToolFields]
     rendering: Flat[TemplateFields]
     reasoning_effort: Effort = None

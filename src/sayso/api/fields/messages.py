@@ -1,17 +1,18 @@
 """Chat messages, in OpenAI's shapes."""
 
-from typing import Any, Literal, NoReturn
+from typing import Annotated, Any, Literal, NoReturn
 
-from pydantic import field_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator
 from pydantic_core import from_json
 
 from sayso.api.fields.base import Fields
 from sayso.errors import RequestError
+from sayso.images.inline import inline, join_parts
 from sayso.prompts.conversation import past_call
 
 
 def refuse_media(what: str) -> NoReturn:
-    raise ValueError(f"sayso reads only text, not {what[:40]}: no images, audio or files")
+    raise ValueError(f"sayso cannot read {what[:40]} here: it takes text, and in a chat images")
 
 
 class TextPart(Fields):
@@ -19,7 +20,7 @@ class TextPart(Fields):
     aliases = {"refusal": "text"}
 
     type: str = "text"
-    """`text`, `input_text`, `output_text` or `refusal`. Any other is refused."""
+    """`text`, `input_text`, `output_text` or `refusal`. Audio and files are refused."""
     text: str
     """Parts are joined by line breaks."""
 
@@ -31,11 +32,54 @@ class TextPart(Fields):
         return type
 
 
-Content = str | list[TextPart]
+_Detail = Annotated[
+    Literal["auto", "low", "high", "original"],
+    Field(description="`low` holds the image to 256 tokens. The others leave it to the model."),
+]
 
 
-def text_of(content: Content) -> str:
-    return content if isinstance(content, str) else "\n".join(part.text for part in content)
+class ImageUrl(Fields):
+    url: str
+    """A data URL, or base64. No address is ever fetched."""
+    detail: _Detail = "auto"
+
+
+def _as_object(url: Any) -> Any:
+    return {"url": url} if isinstance(url, str) else url
+
+
+class ImagePart(Fields):
+    unsupported = {"file_id": ()}
+    inert = frozenset({"cache_control"})
+
+    type: Literal["image_url", "input_image"]
+    """Both mean the same."""
+    image_url: Annotated[
+        ImageUrl, BeforeValidator(_as_object, json_schema_input_type=ImageUrl | str)
+    ]
+    """The image, for a model that can see: its `url`, or an object with that."""
+    detail: _Detail = "auto"
+
+    @property
+    def text(self) -> str:
+        return inline(self.image_url.url, "low" in (self.detail, self.image_url.detail))
+
+
+def _kind(part: Any) -> str:
+    type = part.get("type") if isinstance(part, dict) else getattr(part, "type", None)
+    return "<image>" if type in ("image_url", "input_image") else "<text>"
+
+
+_Part = Annotated[
+    Annotated[TextPart, Tag("<text>")] | Annotated[ImagePart, Tag("<image>")], Discriminator(_kind)
+]
+Content = str | list[_Part]
+TextContent = str | list[TextPart]
+
+
+def text_of(content: Content | TextContent) -> str:
+    """With any images inline."""
+    return content if isinstance(content, str) else join_parts(part.text for part in content)
 
 
 def read_arguments(arguments: str | dict[str, Any]) -> Any:
@@ -72,7 +116,7 @@ class Message(Fields):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     """Who speaks."""
     content: Content | None = None
-    """A text, or its parts. Only the assistant's can be left out."""
+    """A text, or parts that are texts and images. Only the assistant's can be left out."""
     name: str | None = None
     """The speaker's name, for a template that shows it."""
     reasoning_content: str | None = None

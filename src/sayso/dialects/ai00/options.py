@@ -11,7 +11,7 @@ import sayso.limits as limits
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.constraints import ConstraintFields, Source, only_one
 from sayso.api.fields.limits import Count, LimitFields, StopStrings
-from sayso.api.fields.messages import Content, text_of
+from sayso.api.fields.messages import TextContent, text_of
 from sayso.api.fields.options import Options
 from sayso.api.fields.requests import BOOKKEEPING
 from sayso.api.fields.samplers import Amount, SamplerFields, Share, Window
@@ -200,7 +200,7 @@ class Record(Fields):
 
     role: Role
     """Who speaks."""
-    content: Content
+    content: TextContent
     """A text, or its parts."""
 
 

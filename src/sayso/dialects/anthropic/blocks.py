@@ -14,6 +14,7 @@ from sayso.dialects.anthropic.signatures import hidden_in
 from sayso.dialects.anthropic.tools import Toolbox, ToolChange, ToolReference
 from sayso.dialects.route import Json
 from sayso.errors import RequestError
+from sayso.images.inline import inline, join_parts
 from sayso.prompts.conversation import past_call
 
 # Claude Code's first line. It changes with each request or chat, and is not meant for the model.
@@ -30,6 +31,34 @@ class Text(Block):
     type: Literal["text"]
     text: str
     """What the model reads."""
+
+
+class ImageSource(Fields):
+    inert = frozenset({"media_type"})  # the file tells
+
+    type: str
+    """`base64`. A `url` is taken only if it is a data URL, and a `file` is refused."""
+    data: str = ""
+    """The image, for the type `base64`."""
+    url: str = ""
+    """The data URL, for the type `url`. No address is ever fetched."""
+
+    @field_validator("type")
+    @classmethod
+    def _inline_only(cls, type: str) -> str:
+        if type not in ("base64", "url"):
+            raise ValueError("sayso stores no files: send the image itself, as base64")
+        return type
+
+
+class Image(Block):
+    type: Literal["image"]
+    source: ImageSource
+    """The image, for a model that can see."""
+
+    @property
+    def text(self) -> str:
+        return inline(self.source.url if self.source.type == "url" else self.source.data)
 
 
 class Source(Fields):
@@ -122,7 +151,7 @@ class Foreign(Fields, extra="ignore"):
 
 class Other(Fields, extra="ignore"):
     type: str
-    """Any other type, such as `image`, is refused."""
+    """Any other type, such as `audio`, is refused."""
 
     @field_validator("type")
     @classmethod
@@ -155,6 +184,7 @@ def _blocks(**kinds: type[Fields]) -> Any:
 
 _READABLE: dict[str, type[Fields]] = {
     "text": Text,
+    "image": Image,
     "document": Document,
     "search_result": SearchResult,
 }
@@ -187,7 +217,7 @@ class Message(Fields):
 
 
 def text_of(blocks: Sequence[Any]) -> str:
-    return "\n".join(block.text for block in blocks if hasattr(block, "text"))
+    return join_parts(block.text for block in blocks if hasattr(block, "text"))
 
 
 def without_billing(text: str) -> str:
@@ -201,7 +231,7 @@ def _read(blocks: Sequence[Any], toolbox: Toolbox) -> str:
         for block in blocks
         if not isinstance(block, Foreign)
     )
-    return "\n".join(texts)
+    return join_parts(texts)
 
 
 def system_message(blocks: Sequence[Any], toolbox: Toolbox) -> list[Json]:

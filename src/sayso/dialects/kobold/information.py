@@ -15,7 +15,7 @@ from sayso.errors import RequestError, SaysoError
 _KOBOLDCPP_VERSION = "1.115.1"
 _API_VERSION = "1.2.5"
 _ABSENT = (
-    *("txt2img", "vision", "audio", "transcribe", "multiplayer", "websearch", "tts", "music"),
+    *("txt2img", "audio", "transcribe", "multiplayer", "websearch", "tts", "music"),
     *("savedata", "router", "guidance", "mcp"),
 )
 _STOP_REASONS = {"end_token": 1, "constraint_complete": 1, "stop_string": 2, "stop_token": 2}
@@ -61,12 +61,17 @@ async def context_length(call: Call, body: None) -> Json:
 
 async def version(call: Call, body: None) -> Json:
     """The KoboldCpp release that these routes follow, and which of its features there are."""
+    try:
+        sees = (await call.catalog.profile(await call.catalog.find())).text.sees
+    except SaysoError:
+        sees = False
     return {
         "result": "KoboldCpp",
         "version": _KOBOLDCPP_VERSION,
         "protected": call.needs_key,
         **dict.fromkeys(("llm", "embeddings", "jinja"), True),
         **dict.fromkeys(_ABSENT, False),
+        "vision": sees,
         "admin": 0,
     }
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+import sayso.limits as limits
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.constraints import ConstraintFields, Schema, only_one
 from sayso.api.fields.limits import Count, LimitFields
@@ -18,6 +19,7 @@ from sayso.dialects.front_ends import ClampedShare, DryBase, Temperature, TopK, 
 from sayso.dialects.kobold.placeholders import fill, fill_stop
 from sayso.engine.request import Notice, Prompt
 from sayso.errors import RequestError
+from sayso.images.inline import inline
 from sayso.loading.loaded import LoadedModel
 from sayso.prompts.conversation import Conversation
 from sayso.prompts.fitting import Fit, reserved_for_reply
@@ -126,9 +128,11 @@ class KoboldOptions(Options):
     sampling: Flat[_Samplers]
     biases: Flat[front_ends.FrontEndBiases]
     constraints: Flat[_Constraints]
-    front_end: Flat[front_ends.FrontEndFields]
+    front_end: Flat[front_ends.SharedFields]
     memory: str = ""
     """A text that goes before the prompt, and stays when that is cut."""
+    images: Annotated[list[str], Field(max_length=limits.IMAGES)] = []
+    """In base64, for a model that can see. They go before the memory."""
     max_context_length: Annotated[int, Field(ge=8, le=2**31)] | None = None
     """A context for this request, if it is less than the model's. The prompt is cut to fit."""
     seed: Annotated[Seed | None, BeforeValidator(_positive_or_none)] = None
@@ -155,6 +159,9 @@ class KoboldOptions(Options):
         warnings: tuple[Notice, ...],
         add_special_tokens: bool = False,
     ) -> Generation:
+        if self.images and (isinstance(prompt, Conversation) or len(prompt) > 1):
+            message = "images go with one prompt. In a chat, they are parts of a message's content."
+            raise RequestError(message, "images")
         if not isinstance(prompt, Conversation):
             check_repeated(self.memory, len(prompt), "memory")
             prompt = tuple(self._laid_out(model, text, add_special_tokens) for text in prompt)
@@ -187,23 +194,32 @@ class KoboldOptions(Options):
         return min(self.max_context_length or EVERYTHING, model.traits.context_size)
 
     def _laid_out(self, model: LoadedModel, text: Text, wrap: bool) -> Text:
-        """With its placeholders filled, and after the memory."""
+        """With its placeholders filled, and after the images and the memory."""
         memory, fills = self.memory, self.replace_instruct_placeholders
         if isinstance(text, Infill):
-            if memory:
-                raise RequestError("memory cannot be combined with suffix.", "memory")
+            if memory or self.images:
+                name = "memory" if memory else "images"
+                raise RequestError(f"{name} cannot be combined with suffix.", name)
             return replace(text, prefix=fill([text.prefix], model)[0]) if fills else text
         if fills and isinstance(text, str):
             memory, text = fill([memory, text], model)
-        if not memory or isinstance(text, Prompt):
+        if not (memory or self.images) or isinstance(text, Prompt):
             return text
         raw, fit = model.raw, self.fit(model)
-        first = Prompt(tokens=tuple(raw.encode(memory, wrap=wrap, param="memory", will_cut=True)))
+        first = self._opening(model, memory, wrap)
         # Even a memory that fills the context leaves the prompt its last few tokens.
         first = raw.cut(first, replace(fit, room=fit.room - 4, step=1, subject="memory"))
         rest = raw.encode(text, wrap=False, will_cut=True) if isinstance(text, str) else text
         whole = raw.finish(
             [*first.tokens, *rest], text if isinstance(text, str) else "", self.heals(model)
         )
-        whole = replace(whole, trimmed=first.trimmed, warnings=first.warnings + whole.warnings)
+        warnings = first.warnings + whole.warnings
+        whole = replace(whole, images=first.images, trimmed=first.trimmed, warnings=warnings)
         return replace(fit, room=fit.room - 1, kept=len(first.tokens)).cut(whole, prefix=())
+
+    def _opening(self, model: LoadedModel, memory: str, wrap: bool) -> Prompt:
+        prompts = model.chat.images
+        [numbers], images = prompts.take(["".join(map(inline, self.images))], "images")
+        text = prompts.laid_out(numbers, images) + memory
+        tokens = model.raw.encode(text, wrap=wrap, param="memory", will_cut=True)
+        return prompts.placed(Prompt(tokens=tuple(tokens)), numbers, images, "memory")

@@ -8,7 +8,7 @@ import sayso.limits as limits
 from sayso.api.fields import Flat, messages
 from sayso.api.fields.tools import ToolFields
 from sayso.api.generation import Generation
-from sayso.dialects.ollama.options import Images, TextRequest
+from sayso.dialects.ollama.options import Images, TextRequest, after_images
 from sayso.dialects.ollama.replies import Replies
 from sayso.dialects.route import Call, Json, Stream, begin
 from sayso.loading.loaded import LoadedModel
@@ -28,6 +28,10 @@ class Message(messages.Message):
     content: messages.Content = ""
     tool_calls: list[_PastCall] = []  # type: ignore[assignment]
     images: Images = []
+
+    def plain(self, number: int) -> Json:
+        plain = super().plain(number)
+        return plain | {"content": after_images(self.images, plain["content"])}
 
 
 class ChatBody(TextRequest):

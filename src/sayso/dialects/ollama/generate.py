@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 import sayso.limits as limits
 from sayso.api.fields.limits import TokenIds
 from sayso.api.generation import Generation, Infill
-from sayso.dialects.ollama.options import Images, TextRequest
+from sayso.dialects.ollama.options import Images, TextRequest, after_images
 from sayso.dialects.ollama.replies import Replies
 from sayso.dialects.route import Call, Json, Stream, begin
 from sayso.engine.rules import check_tokens
@@ -45,7 +45,7 @@ class GenerateBody(TextRequest):
     template: Annotated[str, AfterValidator(_only_the_prompt)] = ""
     """Only `{{ .Prompt }}` is taken, which is the same as `raw`."""
     context: TokenIds = []
-    """From an earlier reply, to follow it."""
+    """From an earlier reply, to follow it. It does not hold that request's images."""
     images: Images = []
 
     def is_chat(self, model: LoadedModel) -> bool:
@@ -54,8 +54,9 @@ class GenerateBody(TextRequest):
     def generation(self, model: LoadedModel) -> Generation:
         if self.is_chat(model):
             messages = [{"role": role, "content": text} for role, text in self._turns(model)]
+            messages[-1]["content"] = after_images(self.images, self.prompt)
             return self.generation_of(model, self.conversation(messages))
-        for name in ("system", "context", "think"):
+        for name in ("system", "context", "think", "images"):
             if getattr(self, name):
                 raise RequestError(
                     f"{name} needs the model's chat template, so it does not go with raw, "
@@ -86,7 +87,7 @@ class GenerateBody(TextRequest):
 async def generate(call: Call, body: GenerateBody) -> Json | Stream:
     """Answer a prompt, continue a raw one, or fill the gap before a suffix."""
     replies = Replies(call, body, _shape)
-    if not (body.prompt or body.suffix):
+    if not (body.prompt or body.suffix or body.images):
         return await replies.only_load()
     model = await replies.hold()
     run = await begin(call, body, model)

@@ -137,6 +137,7 @@ def _capabilities(profile: Profile) -> list[str]:
         "completion": True,
         "tools": profile.text.template,
         "thinking": profile.text.reasons,
+        "vision": profile.text.sees,
         "insert": profile.text.fills_gaps,
     }
     return [name for name, is_there in has.items() if is_there]

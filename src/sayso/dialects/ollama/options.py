@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
+import sayso.limits as limits
 from sayso.api.fields import Fields, Flat
 from sayso.api.fields.chat import Effort, Prefilling
 from sayso.api.fields.constraints import ANY_OBJECT, Schema, only_one
 from sayso.api.fields.limits import Count, LimitFields
-from sayso.api.fields.messages import refuse_media
 from sayso.api.fields.options import Alternatives, ModelName, Options
 from sayso.api.fields.samplers import SamplerFields, Window
 from sayso.api.generation import Generation, Text
@@ -19,6 +19,7 @@ from sayso.dialects.pacing import Pacing
 from sayso.dialects.route import Call
 from sayso.engine.request import Notice
 from sayso.errors import RequestError
+from sayso.images.inline import inline
 from sayso.loading.loaded import LoadedModel
 from sayso.models.readout import Purpose
 from sayso.prompts.conversation import Conversation, Messages
@@ -27,9 +28,15 @@ from sayso.sampling.grammar import json_schema
 
 Images = Annotated[
     list[str],
-    AfterValidator(lambda images: images and refuse_media("images")),
-    Field(description="Refused, unless it is empty."),
+    Field(
+        max_length=limits.IMAGES,
+        description="In base64, for a model that can see. They go before the text.",
+    ),
 ]
+
+
+def after_images(images: list[str], text: str) -> str:
+    return "".join([*map(inline, images), text])
 
 
 def _none_unless_positive(value: Any) -> Any:

@@ -77,7 +77,7 @@ class Puller:
         def download() -> None:
             from sayso.weights.hub import fetch  # the hub's client loads slowly
 
-            fetch(*hub_id, follow)
+            fetch(*hub_id, follow, with_projector=True)
 
         future, is_done = self._downloads.submit(download), False
         try:

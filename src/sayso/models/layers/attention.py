@@ -32,6 +32,8 @@ class Attention:
     borrows: bool = False  # it reads the keys and values of the last layer that has its window
     sinks: bool = False  # each head has a learned score that takes a share of the softmax
     growth: tuple[float, int] = (0.0, 0)  # scores are times 1 + a log(1 + position // b)
+    bidirectional_in_images: bool = False
+    padding: int = 0  # zeros at the end of each head, which its norms must not count
 
     def __post_init__(self) -> None:
         if self.heads % self.kv_heads:
@@ -54,7 +56,9 @@ class Attention:
             elif self.idly_interleaved_in_gguf and file.weights.is_gguf != block.weights.is_gguf:
                 pair_halves(file, size, "attn_q", "attn_k", undo=block.weights.is_gguf)
         rotation = self.rotary.angles(graph) if self.rotary else None
-        epsilon = self.norm.epsilon if self.norm else 0
+        epsilon = self.norm.epsilon * self._unpadded if self.norm else 0
+        is_bidirectional = self.bidirectional_in_images and graph.takes_images
+        graph.needs_whole_tiles |= is_bidirectional
 
         query = linear(block, "attn_q", source, width)
         gate = linear(block, "attn_gate", source, width, Activation.sigmoid) if self.gated else None
@@ -69,7 +73,7 @@ class Attention:
                 rotation,
                 self._head_norm(block, "attn_k_norm"),
                 epsilon,
-                np.ones(size, np.float32) if self.normalizes_values else None,
+                np.full(size, self._unpadded**0.5, np.float32) if self.normalizes_values else None,
                 # An encoder reads a whole text in one step, so its layers can share one room.
                 overwrites=None if graph.causal else graph.latest_keys.get(self.window),
             )
@@ -88,8 +92,15 @@ class Attention:
             gate.id if gate else None,
             block.vector("attn_sinks.weight", self.heads) if self.sinks else None,
             *self.growth,
+            bidirectional_in_given=is_bidirectional,
         )
         return linear(block, "attn_output", attended, out or source.width)
 
+    @property
+    def _unpadded(self) -> float:
+        return 1 - self.padding / self.head_size
+
     def _head_norm(self, block: Module, name: str) -> Vector | None:
-        return self.norm.weight(block, name, self.head_size) if self.norm else None
+        if not self.norm:
+            return None
+        return self.norm.weight(block, name, self.head_size) * np.float32(self._unpadded**0.5)

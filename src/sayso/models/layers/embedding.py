@@ -10,7 +10,12 @@ CLASSIFIERS = ("score.weight", "cls.output.weight")  # loading/rerankers.py read
 
 
 def embed(
-    model: Module, width: int | None, scale: float = 1.0, exact: bool = False, role: str = "hidden"
+    model: Module,
+    width: int | None,
+    scale: float = 1.0,
+    exact: bool = False,
+    role: str = "hidden",
+    image_scale: float = 1.0,
 ) -> Buffer:
     """Returns the residual stream, or a copy of its start under another `role`."""
     graph, table = model.graph, model.tensor("token_embd.weight", None, width)
@@ -22,6 +27,8 @@ def embed(
         for adapter in model.adapters_of("token_embd.weight")
     ]
     graph.program.embed(matrix, hidden.id, scale, updates=updates)
+    if graph.takes_images:
+        graph.program.receive_rows(hidden.id, image_scale)
     return hidden
 
 

@@ -23,8 +23,8 @@ class LayerEmbeddings:
     ) -> None:
         self._model, self._size, self._norm, self._activation = model, size, norm, activation
         # The main embedding is scaled by the root of its width, which this projection undoes.
-        self._embedded = embed(model, None, role="embedded")
         graph = model.graph
+        self._embedded = embed(model, None, role="embedded", image_scale=graph.width**-0.5)
         model.tensor(_PROJECTION, layers * size, graph.width)
         self._projections = [
             file.tensor(_PROJECTION, layers * size, None) if _PROJECTION in file else None

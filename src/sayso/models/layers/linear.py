@@ -35,6 +35,9 @@ def linear(
     graph = module.graph
     target = graph.buffer(name, out) if isinstance(out, int) else out
     shape = target.width, source.width // heads
+    if f"{name}.input_min" in module:
+        gate = _clipped(module, up, source, graph.buffer(up, target.width)) if up else gate
+        return _clipped(module, name, source, target, activation, gate)
 
     def matrix(name: str) -> int:
         return graph.matrix(module.tensor(f"{name}.weight", *shape), exact)
@@ -54,6 +57,29 @@ def linear(
         updates=updates_of(module, name, shape, exact) if heads == 1 else (),
         up_updates=updates_of(module, up, shape, exact) if up else (),
     )
+    return target
+
+
+def _clipped(
+    module: Module,
+    name: str,
+    source: Buffer,
+    target: Buffer,
+    activation: Activation = Activation.identity,
+    gate: Buffer | None = None,
+) -> Buffer:
+    """A product that was trained with bounds on what goes in and on what comes out."""
+    graph, program = module.graph, module.graph.program
+
+    def bounds(side: str) -> tuple[float, float]:
+        low, high = (module.vector(f"{name}.{side}_{end}", 1)[0] for end in ("min", "max"))
+        return float(low), float(high)
+
+    inputs, outputs = graph.buffer("clipped", source.width), graph.buffer("to clip", target.width)
+    matrix = graph.matrix(module.tensor(f"{name}.weight", target.width, source.width))
+    program.clamp(source.id, inputs.id, *bounds("input"))
+    program.project(inputs.id, outputs.id, matrix)
+    program.clamp(outputs.id, target.id, *bounds("output"), activation, gate.id if gate else None)
     return target
 
 

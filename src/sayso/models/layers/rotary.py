@@ -23,12 +23,17 @@ class Rotary:
     switches_at: int | None = None
     long_frequencies: Frequencies | None = None
     head_magnitude: float = 1.0  # by which DeepSeek's YaRN multiplies all of each query and key
+    axes: tuple[
+        int, ...
+    ] = ()  # for each frequency: 0 turns with time, 1 with lines, 2 with columns
 
     def angles(self, graph: Graph) -> int:
         """The buffer of each token's angles, which the layers that rotate alike share."""
         is_long = self.switches_at is not None and graph.context_size > self.switches_at
         frequencies = np.array(self.long_frequencies if is_long else self.frequencies, np.float32)
-        return graph.once(self, lambda: graph.program.rotation(frequencies, self.magnitude))
+        return graph.once(
+            self, lambda: graph.program.rotation(frequencies, self.magnitude, self.axes)
+        )
 
 
 def plain_frequencies(base: float, dimensions: int) -> Frequencies:

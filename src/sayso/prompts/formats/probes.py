@@ -51,6 +51,9 @@ class Prober:
         self.no_tools: list[Any] | None = None
         if not self.render([user()], has_tools=False):
             self.no_tools = []
+        if QUESTION not in self.render([user()], has_tools=False):
+            self.shape = Shape(content_in_parts=True)
+            self.shape = Shape(content_in_parts=QUESTION in self.render([user()], has_tools=False))
         self.has_tools = True
         self.has_tools = NAMES[0] in self.render([user()])
 
@@ -74,7 +77,7 @@ class Prober:
         return _COUNTER.sub(INDEX, text)
 
     def find_shape(self) -> None:
-        plain = Shape(needs_reasoning=not self.turn(assistant(content=CONTENT)))
+        plain = replace(self.shape, needs_reasoning=not self.turn(assistant(content=CONTENT)))
         sizes = {}
         for as_string, as_null in product((False, True), repeat=2):
             self.shape = replace(plain, string_arguments=as_string, null_content=as_null)

@@ -13,6 +13,7 @@ REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "tool_plan", IN_
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Shape:
+    content_in_parts: bool = False  # even a lone text, as in some templates that take images
     string_arguments: bool = False
     null_content: bool = False  # beside calls
     short_ids: bool = False  # nine letters and digits
@@ -34,6 +35,8 @@ class Shape:
             shaped["content"] = [{"type": "thinking", "thinking": reasoning}, text]
         elif reasoning or (self.needs_reasoning and shaped["role"] == "assistant"):
             shaped[self.reasoning_key] = reasoning or ""
+        if self.content_in_parts and isinstance(shaped["content"], str):
+            shaped["content"] = [{"type": "text", "text": shaped["content"]}]
         return shaped
 
     def _id(self, id: str) -> str:

@@ -25,7 +25,7 @@ class MessageItem(Fields):
     role: Literal["system", "developer", "user", "assistant"]
     """Who speaks."""
     content: Content
-    """A text, or its parts."""
+    """A text, or parts that are texts and images."""
 
 
 class CallItem(Fields):
@@ -64,7 +64,7 @@ class ResultItem(Fields):
     call_id: str
     """The call that it answers."""
     output: Content
-    """A text, or its parts."""
+    """A text, or parts that are texts and images."""
 
 
 class Thought(Fields):
