@@ -1,7 +1,7 @@
 // Conversations as a file, for export and import.
 //
-// A change to the stored form raises VERSION. It must then convert older conversations, both here and in the
-// upgrade of store.js. tests/stored has a sample of the first version.
+// A change to the stored form, other than a new optional field, raises VERSION. It must then convert older
+// conversations, both here and in the upgrade of store.js. tests/stored has a sample of the first version.
 /** @import { Conversation } from "./types.ts" */
 
 import { Problem } from "./server.js";
@@ -22,6 +22,7 @@ const oneOf =
 /** @param {string[]} names */
 const numbers = (...names) => Object.fromEntries(names.map((name) => [name, "number"]));
 
+const IMAGES = optional([(/** @type {unknown} */ url) => typeof url === "string" && url.startsWith("data:image/")]);
 const ALTERNATIVE = { name: "string", logprob: "number" };
 const REPORT = {
   ...numbers("seed", "generated"),
@@ -45,6 +46,7 @@ const TURN = {
   ...numbers("created", "visited"),
   role: oneOf("user", "assistant", "tool"),
   text: "string",
+  images: IMAGES,
   reply: optional(REPLY),
 };
 const CONVERSATION = {
@@ -53,6 +55,7 @@ const CONVERSATION = {
   mode: oneOf("chat", "completion"),
   updated: "number",
   draft: "string",
+  draftImages: IMAGES,
   editing: optional({ turn: "string", text: "string" }),
   settings: (/** @type {object} */ value) => !misfit(value, {}) && !misfit(Object.values(value), ["string"]),
   biases: [{ word: "string", amount: "string" }],

@@ -121,11 +121,12 @@ export async function requestFor(conversation, model, turn, replayed) {
 }
 
 /** @param {Turn} turn */
-function messageOf({ role, text, callId, reply }) {
+function messageOf({ role, text, images, callId, reply }) {
+  const shown = images?.map((url) => ({ type: "image_url", image_url: { url } }));
   const calls = reply?.calls.map(({ id, ...call }) => ({ id, type: "function", function: call }));
   return {
     role,
-    content: text,
+    content: shown ? [...shown, { type: "text", text }] : text,
     ...(callId && { tool_call_id: callId }),
     ...(reply?.reasoning && { reasoning_content: reply.reasoning }),
     ...(calls?.length && { tool_calls: calls }),

@@ -60,16 +60,25 @@ export class Session extends EventTarget {
     this.#changed();
   }
 
+  /** @param {string[]} images */
+  setDraftImages(images) {
+    this.conversation.draftImages = images;
+    this.save();
+    this.#changed();
+  }
+
   /** Sends the draft: as a completion's prompt, as the result of a call, or as a message. */
   send() {
     const { conversation, shown } = this;
     if (this.running) return;
     if (conversation.mode === "completion") return this.#write(newReply(null, { given: conversation.draft }));
-    if (!conversation.draft.trim()) return;
+    const { draftImages: images = [] } = conversation;
+    if (!conversation.draft.trim() && !images.length) return;
     const callId = awaitedCall(shown)?.id;
     const turn = newTurn(shown.at(-1)?.id ?? null, callId ? "tool" : "user", conversation.draft);
     conversation.draft = "";
-    return this.#ask({ ...turn, ...(callId && { callId }) });
+    delete conversation.draftImages;
+    return this.#ask({ ...turn, ...(callId && { callId }), ...(images.length && { images }) });
   }
 
   /** Another reply in place of a reply, or the first to a question. @param {Turn} turn */

@@ -4,6 +4,7 @@
 
 import { awaitedCall } from "./conversation.js";
 import { button, byId, controlById, element, setChildren } from "./dom.js";
+import { showDraftImages } from "./images.js";
 import { modelFor, statusOf } from "./models.js";
 import { TurnView } from "./turn-view.js";
 
@@ -74,6 +75,7 @@ function showComposer() {
   byId("send").textContent = running ? "Stop" : label;
   input.placeholder = hint;
   if (input.value !== conversation.draft) input.value = conversation.draft;
+  showDraftImages(session);
 }
 
 /** @param {Session} current */

@@ -4,6 +4,7 @@
 
 import { isAnswer, isCutOff, isReply, siblingsOf } from "./conversation.js";
 import { button, copyButton, element, setChildren } from "./dom.js";
+import { thumbnails } from "./images.js";
 import { codeBlock, MarkdownView } from "./markdown.js";
 import { reportOf, speedOf } from "./report.js";
 import { TokenView } from "./token-view.js";
@@ -108,7 +109,7 @@ export class TurnView {
     const turn = this.#turn;
     if (!isReply(turn)) {
       const label = turn.role === "tool" && element("small", {}, "Tool result\n");
-      this.#text ??= element("p", { className: "plain bubble" }, label, turn.text);
+      this.#text ??= element("p", { className: "plain bubble" }, label, ...thumbnails(turn.images), turn.text);
       return this.#text;
     }
     // A completion is raw text, so it has only the one view. The style sheet takes its colours away.

@@ -7,6 +7,8 @@ export interface Head {
   mode: "chat" | "completion";
   updated: number;
   draft: string;
+  /** Data URLs, which go with the draft. */
+  draftImages?: string[];
   editing: { turn: string; text: string } | null;
   /** As typed, by the name of the control. One that is absent or blank has its default. */
   settings: Record<string, string>;
@@ -26,6 +28,8 @@ export interface Turn {
   visited: number;
   role: "user" | "assistant" | "tool";
   text: string;
+  /** Data URLs, which the model sees before the text. */
+  images?: string[];
   /** Of a tool's result: the call that it answers. */
   callId?: string;
   reply?: Reply;
