@@ -10,7 +10,7 @@ import gguf
 import numpy as np
 import pytest
 
-from bench import indexing, results, servers
+from bench import images, indexing, results, servers
 from bench.calls import Call, Unit, credit
 from bench.contest import Lineup
 from bench.errors import BenchError
@@ -185,3 +185,11 @@ def test_indexing_has_the_same_passages_each_time_and_judges_the_worst_vector():
     ) == pytest.approx(0.8)
     with pytest.raises(BenchError, match="shape"):
         indexing.least_cosine(reference[:2], reference)
+
+
+def test_a_photos_times_are_compared_only_for_about_as_many_tokens():
+    rounds = [(images.Answer(2, 870), images.Answer(seconds, 868)) for seconds in (4, 5, 8)]
+
+    assert "| llama-server | 5.00 | 868 | **2.50x** (2.00 to 4.00) |" in images.table(rounds, "")
+    with pytest.raises(BenchError, match="1130"):
+        images.table([(images.Answer(2, 870), images.Answer(5, 1130))], "")
