@@ -15,7 +15,8 @@
 namespace sayso {
 namespace {
 
-constexpr size_t kMappingSize = size_t(256) << 20;
+// The first is small, as an emulator pays for each page that has ever been mapped.
+constexpr size_t kFirstMappingSize = size_t(4) << 20, kMappingSize = size_t(256) << 20;
 constexpr size_t kLine = 64;
 
 // A gap follows each allocation. The sanitizer's is wide enough to catch a row or a page too many.
@@ -37,7 +38,8 @@ Arena::~Arena() {
 uint8_t* Arena::allocate_bytes(size_t size) {
     const size_t padded = (size + kLine - 1) / kLine * kLine + kGap;
     if (mappings_.empty() || used_ + padded > mappings_.back().size) {
-        const size_t length = std::max(padded, kMappingSize);
+        const size_t length =
+            std::max(padded, mappings_.empty() ? kFirstMappingSize : kMappingSize);
         void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (start == MAP_FAILED) throw std::bad_alloc();
