@@ -148,6 +148,7 @@ def test_kobolds_images_go_first_and_survive_trimming(http, seeing, prompts):
 def test_clients_can_find_out_that_a_model_sees(http, quick_http):
     for client, sees in ((http, True), (quick_http, False)):
         assert ok(client.get("/api/extra/version"))["vision"] is sees
+        assert ok(client.get("/props"))["modalities"]["vision"] is sees
         shown = ok(client.post("/api/show", json={"model": "any"}))
         assert ("vision" in shown["capabilities"]) is sees
 

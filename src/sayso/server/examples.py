@@ -12,7 +12,7 @@ _IDS = [504, 6376, 314]
 _MODEL = {"model": "my-model"}
 
 EXAMPLES: dict[str, Json] = {
-    "/v1/chat/completions": _CHAT | _SHORT,
+    "/v1/chat/completions": _CHAT | _SHORT | {"temperature": 0},
     "/v1/completions": _TEXT | _SHORT,
     "/v1/responses": {"input": _QUESTION, "max_output_tokens": 32},
     "/v1/responses/input_tokens": {"input": _QUESTION},

@@ -67,7 +67,7 @@ def _properties(header: Header, profile: Profile) -> Json:
         "chat_template_caps": {},
         "bos_token": spellings.get("bos_token", ""),
         "eos_token": spellings.get("eos_token", ""),
-        "modalities": dict.fromkeys(("vision", "video", "audio"), False),
+        "modalities": {"vision": profile.text.sees, "video": False, "audio": False},
         "endpoint_props": False,
         "endpoint_metrics": True,
         "build_info": f"sayso-{version('sayso')}",
