@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+import tempfile
 
 import httpx2
 import pytest
@@ -19,6 +20,10 @@ def _isolated():
     os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_OFFLINE": "1"}
     # As `sayso cluster` does for a Ray of its own.
     os.environ["RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S"] = "20"
+    # Ray notes its last head's address there, and a later run would wait for that head.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        os.environ["RAY_TMPDIR"] = folder
+        yield
 
 
 @pytest.fixture(scope="module")
