@@ -7,7 +7,7 @@ what llama.cpp's converter makes of them.
 import hashlib
 import json
 import math
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import gguf
@@ -120,14 +120,14 @@ def write_folder(folder, name, config=None, weights=None, controls=()):
     return folder
 
 
-def add_vocabulary(writer, controls=()):
+def add_vocabulary(writer, controls=(), segments=2):
     tokens, merges = _vocabulary()
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
     writer.add_token_list([*tokens, *controls])
     writer.add_token_types([1] * len(tokens) + [3] * len(controls))
     writer.add_token_merges(merges)
-    writer.add_token_type_count(2)
+    writer.add_token_type_count(segments)
 
 
 def digest(named_arrays):
@@ -160,7 +160,8 @@ def rearranged(config, weights, recipes):
 
 
 def write_gguf(path, name, changes=None, vocabulary=None, head=None, **splitting):
-    given = CONFIGS[name], _drawn(name), recorded(name), vocabulary or add_vocabulary
+    usual = partial(add_vocabulary, segments=CONFIGS[name].get("type_vocab_size", 2))
+    given = CONFIGS[name], _drawn(name), recorded(name), vocabulary or usual
     return write_converted(path, *given, changes, head, **splitting)
 
 
