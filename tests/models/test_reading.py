@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,12 +20,11 @@ def folder(tmp_path):
 
 
 def gguf_with(path, adjust):
-    def add_vocabulary(writer, usual=families.add_vocabulary):
-        usual(writer)
+    def add_vocabulary(writer):
+        families.add_vocabulary(writer)
         adjust(writer)
 
-    with mock.patch.object(families, "add_vocabulary", add_vocabulary):
-        return families.write_gguf(path, "llama")
+    return families.write_gguf(path, "llama", vocabulary=add_vocabulary)
 
 
 def fingerprint(model, **settings):
