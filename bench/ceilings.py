@@ -26,20 +26,37 @@ def work_per_token(model: Path) -> tuple[float, float]:
     """The bytes of weights that decoding reads, and the multiply-adds of prefill's products."""
     checkpoint = locate(model).checkpoint
     tensors, settings = checkpoint.tensors, checkpoint.settings
-    used, count = (
-        settings.get(f"{checkpoint.architecture}.{key}") or 1
-        for key in ("expert_used_count", "expert_count")
+    used, count, blocks, sharing = (
+        settings.get(f"{checkpoint.architecture}.{key}") or 0
+        for key in (
+            "expert_used_count",
+            "expert_count",
+            "block_count",
+            "attention.shared_kv_layers",
+        )
     )
-    layers = [
-        (tensor, used / count if "_exps." in name else 1)
+    layers = {
+        name: (tensor, used / count if "_exps." in name else 1)
         for name, tensor in tensors.items()
         if name.startswith("blk.")
-    ]
+    }
     head = tensors.get("output.weight") or tensors["token_embd.weight"]
     return (
-        head.size + sum(tensor.size * part for tensor, part in layers),
-        sum(math.prod(tensor.shape) * part for tensor, part in layers if len(tensor.shape) > 1),
+        head.size + sum(tensor.size * part for tensor, part in layers.values()),
+        sum(
+            math.prod(tensor.shape) * part
+            for name, (tensor, part) in layers.items()
+            if len(tensor.shape) > 1 and _runs_in_prefill(name, blocks - sharing - 1)
+        ),
     )
+
+
+def _runs_in_prefill(name: str, last_caching_layer: int) -> bool:
+    """A prompt's rows give no logits, so they stop once the last keys and values are stored."""
+    _, layer, role, *_ = name.split(".")
+    if int(layer) == last_caching_layer:
+        return role in ("attn_q", "attn_k", "attn_v", "attn_qkv")
+    return int(layer) < last_caching_layer
 
 
 def share(model: Path, threads: int, result: Result) -> dict[str, str]:

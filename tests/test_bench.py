@@ -10,7 +10,7 @@ import gguf
 import numpy as np
 import pytest
 
-from bench import images, indexing, results, servers
+from bench import ceilings, images, indexing, results, servers
 from bench.calls import Call, Unit, credit
 from bench.contest import Lineup
 from bench.errors import BenchError
@@ -124,6 +124,22 @@ def test_a_shape_has_as_many_weights_as_the_published_text_model(name, layers, b
     count = sum(math.prod(tensor.shape) for tensor in SHAPES[name](layers).tensors.values())
 
     assert round(count / 1e9, 2) == billions
+
+
+@pytest.mark.parametrize(("sharing", "matrices"), [(0, 3 + 3 + 1), (1, 3 + 1)])
+def test_prefill_gets_no_credit_for_products_that_it_skips(tmp_path, sharing, matrices):
+    writer = gguf.GGUFWriter(tmp_path / "model.gguf", "gemma4")
+    writer.add_block_count(3)
+    writer.add_shared_kv_layers(sharing)
+    roles = ("attn_q", "attn_output", "ffn_up")
+    for name in ["token_embd", *(f"blk.{n}.{role}" for n in range(3) for role in roles)]:
+        writer.add_tensor(f"{name}.weight", np.zeros((32, 32), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+    assert ceilings.work_per_token(tmp_path / "model.gguf") == (10 * 4096, matrices * 1024)
 
 
 def test_work_is_what_the_reply_reports() -> None:
