@@ -57,6 +57,15 @@ def test_structured_output(client):
     assert client.responses.parse(**ASK, text_format=Answer).output_parsed == Answer(city="Paris")
 
 
+@pytest.mark.parametrize("choice", [WEATHER, {"type": "function", "name": "weather"}])
+def test_a_chosen_function_is_echoed_with_its_description_and_parameters(client, choice):
+    response = client.responses.create(**ASK, tools=[WEATHER], tool_choice=choice)
+
+    echoed = response.tool_choice.to_dict()
+    for key in ("type", "name", "description", "parameters"):
+        assert echoed[key] == choice.get(key)
+
+
 def test_a_tool_round_trip_by_id_equals_one_by_items(client):
     ask = ASK | {"input": "What is the weather in Oslo?", "tools": [WEATHER]}
     with client.responses.stream(

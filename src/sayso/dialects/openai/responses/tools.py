@@ -9,7 +9,7 @@ from pydantic import Discriminator, Field, Tag
 
 import sayso.limits as limits
 from sayso.api.fields import Fields
-from sayso.api.fields.constraints import Source
+from sayso.api.fields.constraints import Schema, Source
 from sayso.api.fields.tools import Function, Mode, Name, with_tools
 from sayso.dialects.route import left_out
 from sayso.errors import RequestError
@@ -112,7 +112,7 @@ Tools = Annotated[
 
 class Chosen(Fields):
     # Some clients repeat the whole tool.
-    inert = frozenset({"description", "parameters", "strict", "format"})
+    inert = frozenset({"strict", "format"})
 
     type: Name
     """The tool's type."""
@@ -120,6 +120,10 @@ class Chosen(Fields):
     """The tool's name, or `namespace.name`."""
     namespace: Name | None = None
     """The tool's namespace, if it has one."""
+    description: str | None = None
+    """Only echoed in the reply. The model sees the one in `tools`."""
+    parameters: Schema | None = None
+    """Only echoed in the reply. A call is held to those in `tools`."""
 
 
 class AllowedTools(Fields):
