@@ -18,6 +18,7 @@ from bench.prose import Prose
 from bench.random_model import draw
 from bench.shapes import SHAPES, Tensor
 from bench.workloads import WORKLOADS, Workload
+from tests.support.tiny import finish
 
 
 def count_words(text: str) -> int:
@@ -128,18 +129,16 @@ def test_a_shape_has_as_many_weights_as_the_published_text_model(name, layers, b
 
 @pytest.mark.parametrize(("sharing", "matrices"), [(0, 3 + 3 + 1), (1, 3 + 1)])
 def test_prefill_gets_no_credit_for_products_that_it_skips(tmp_path, sharing, matrices):
-    writer = gguf.GGUFWriter(tmp_path / "model.gguf", "gemma4")
+    path = tmp_path / "model.gguf"
+    writer = gguf.GGUFWriter(path, "gemma4")
     writer.add_block_count(3)
     writer.add_shared_kv_layers(sharing)
     roles = ("attn_q", "attn_output", "ffn_up")
     for name in ["token_embd", *(f"blk.{n}.{role}" for n in range(3) for role in roles)]:
         writer.add_tensor(f"{name}.weight", np.zeros((32, 32), np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer, path)
 
-    assert ceilings.work_per_token(tmp_path / "model.gguf") == (10 * 4096, matrices * 1024)
+    assert ceilings.work_per_token(path) == (10 * 4096, matrices * 1024)
 
 
 def test_work_is_what_the_reply_reports() -> None:
